@@ -1,0 +1,167 @@
+//! The log of one generation, and the neutral events that a cursor reads from it.
+//!
+//! The log is the answer itself: blocks that only grow. A reader that has fallen behind gets
+//! what it missed as one delta, and an answer without a stream needs no second copy.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Failure;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Answer {
+    /// Only the last block can be open.
+    pub blocks: Vec<Block>,
+    pub end: Option<Result<Finish, Failure>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Block {
+    pub kind: BlockKind,
+    /// For a call, its arguments.
+    pub text: String,
+    /// The token limit struck inside this call, so its arguments do not parse.
+    pub cut: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BlockKind {
+    Reasoning,
+    Text,
+    Call { id: String, name: String },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finish {
+    pub reason: StopReason,
+    pub usage: Usage,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StopReason {
+    End,
+    Sequence(String),
+    Calls,
+    Length,
+    Filtered,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    /// The whole prompt, cached tokens included.
+    pub input: u64,
+    pub cached: u64,
+    pub output: u64,
+    pub reasoning: u64,
+}
+
+impl std::ops::AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.input = self.input.saturating_add(other.input);
+        self.cached = self.cached.saturating_add(other.cached);
+        self.output = self.output.saturating_add(other.output);
+        self.reasoning = self.reasoning.saturating_add(other.reasoning);
+    }
+}
+
+impl Usage {
+    pub fn total(self) -> u64 {
+        self.input.saturating_add(self.output)
+    }
+}
+
+/// `index` counts the blocks that this reader has seen.
+#[derive(Clone, Copy, Debug)]
+pub enum Event<'a> {
+    Open { index: usize, block: &'a Block },
+    Delta { index: usize, block: &'a Block, text: &'a str },
+    Close { index: usize, block: &'a Block },
+    Finish { blocks: &'a [Block], finish: &'a Finish },
+    Fail(&'a Failure),
+}
+
+impl Answer {
+    /// Extends the open block if it is of this kind, or else closes it and opens another.
+    pub fn append(&mut self, kind: &BlockKind, text: &str) {
+        match self.blocks.last_mut() {
+            _ if text.is_empty() => {}
+            Some(open) if open.kind == *kind => open.text.push_str(text),
+            _ => self.blocks.push(Block { kind: kind.clone(), text: text.into(), cut: false }),
+        }
+    }
+
+    pub fn size(&self) -> usize {
+        self.blocks.iter().map(|block| size_of::<Block>() + block.text.len()).sum()
+    }
+
+    /// The blocks that no longer grow.
+    pub fn closed_blocks(&self) -> &[Block] {
+        match self.end {
+            Some(Ok(_)) => &self.blocks,
+            _ => &self.blocks[..self.blocks.len().saturating_sub(1)],
+        }
+    }
+}
+
+impl Block {
+    /// A call's id and tool name.
+    pub fn call(&self) -> Option<(&str, &str)> {
+        match &self.kind {
+            BlockKind::Call { id, name } => Some((id, name)),
+            BlockKind::Reasoning | BlockKind::Text => None,
+        }
+    }
+}
+
+/// All the text of one kind, for dialects that have one field for it.
+pub fn joined(blocks: &[Block], kind: &BlockKind) -> Option<String> {
+    let text: String =
+        blocks.iter().filter(|block| block.kind == *kind).map(|block| &*block.text).collect();
+    (!text.is_empty()).then_some(text)
+}
+
+/// One reader's place in an [`Answer`].
+#[derive(Debug, Default)]
+pub struct Cursor {
+    skipped: usize,
+    index: usize,
+    /// How much of the current block was read, once it has been opened.
+    offset: Option<usize>,
+    ended: bool,
+}
+
+impl Cursor {
+    /// Starts after the blocks that the client already holds.
+    pub fn after(skipped: usize) -> Self {
+        Self { skipped, ..Self::default() }
+    }
+
+    /// The blocks that are this reader's to read.
+    pub fn blocks<'a>(&self, answer: &'a Answer) -> &'a [Block] {
+        answer.blocks.get(self.skipped..).unwrap_or_default()
+    }
+
+    pub fn next<'a>(&mut self, answer: &'a Answer) -> Option<Event<'a>> {
+        let (blocks, index) = (self.blocks(answer), self.index);
+        if let Some(block) = blocks.get(index) {
+            let Some(offset) = self.offset.replace(block.text.len()) else {
+                self.offset = Some(0);
+                return Some(Event::Open { index, block });
+            };
+            if offset < block.text.len() {
+                return Some(Event::Delta { index, block, text: &block.text[offset..] });
+            }
+            if self.skipped + index < answer.closed_blocks().len() {
+                (self.index, self.offset) = (index + 1, None);
+                return Some(Event::Close { index, block });
+            }
+        }
+        let end = answer.end.as_ref().filter(|_| !self.ended)?;
+        self.ended = true;
+        Some(match end {
+            Ok(finish) => Event::Finish { blocks, finish },
+            Err(failure) => Event::Fail(failure),
+        })
+    }
+}

@@ -1,0 +1,183 @@
+//! Gathers fragments into calls, however a server indexes, splits, interleaves or restates them.
+
+use crate::json::{self, Lexer};
+use crate::{Failure, FailureKind};
+
+pub const MAX_CALLS: usize = 1024;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Fragment<'a> {
+    pub index: Option<i64>,
+    pub id: Option<&'a str>,
+    pub name: Option<&'a str>,
+    pub arguments: &'a str,
+}
+
+/// A call as the model wrote it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RawCall {
+    pub name: String,
+    pub arguments: String,
+}
+
+#[derive(Default)]
+pub struct Assembler {
+    slots: Vec<Slot>,
+}
+
+#[derive(Default)]
+struct Slot {
+    call: RawCall,
+    index: Option<i64>,
+    id: Option<String>,
+    /// Where the latest fragment starts that repeats all before it.
+    restated_at: usize,
+    /// Opened by a bare repeat of the name, so it counts only if arguments follow.
+    tentative: bool,
+    lexer: Lexer,
+    lexed: usize,
+}
+
+impl Assembler {
+    pub fn push(&mut self, fragment: Fragment) -> Result<(), Failure> {
+        let at = match self.candidate(fragment) {
+            Some(at) if self.slots[at].takes(fragment) => at,
+            earlier => self.open(fragment, earlier)?,
+        };
+        self.slots[at].add(fragment);
+        Ok(())
+    }
+
+    pub fn first(&self) -> Option<&RawCall> {
+        self.slots.first().map(|slot| &slot.call)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.slots.iter().any(Slot::is_call)
+    }
+
+    pub fn last(&self) -> Option<&RawCall> {
+        self.slots.last().map(|slot| &slot.call)
+    }
+
+    pub fn into_calls(self) -> Vec<RawCall> {
+        self.slots.into_iter().filter(Slot::is_call).map(Slot::into_call).collect()
+    }
+
+    /// The call that a fragment most likely belongs to. Ids are trusted over indexes.
+    fn candidate(&self, fragment: Fragment) -> Option<usize> {
+        let same_id = |slot: &Slot| slot.id.as_deref() == fragment.id;
+        let same_index = |slot: &Slot| fragment.index.is_none() || slot.index == fragment.index;
+        let latest = |test: &dyn Fn(&Slot) -> bool| self.slots.iter().rposition(test);
+        match fragment {
+            Fragment { id: None, name: None, .. } => {
+                latest(&same_index).or_else(|| latest(&|slot| slot.index.is_none()))
+            }
+            Fragment { id: None, .. } => latest(&same_index),
+            _ => latest(&|slot| same_id(slot) && same_index(slot))
+                .or_else(|| {
+                    latest(&same_id)
+                        .filter(|_| fragment.name.is_none() && latest(&same_index).is_none())
+                })
+                .or_else(|| latest(&same_index)),
+        }
+    }
+
+    fn open(&mut self, fragment: Fragment, earlier: Option<usize>) -> Result<usize, Failure> {
+        if self.slots.len() == MAX_CALLS {
+            let message = format!("the model made over {MAX_CALLS} tool calls in one turn");
+            return Err(Failure::new(FailureKind::OutputTooLarge, message));
+        }
+        let repeats =
+            |slot: &Slot| !slot.has_other_id(fragment) && fragment.name == Some(&slot.call.name);
+        let tentative = earlier.is_some_and(|at| repeats(&self.slots[at]));
+        self.slots.push(Slot { index: fragment.index, tentative, ..Slot::default() });
+        Ok(self.slots.len() - 1)
+    }
+}
+
+impl Slot {
+    fn has_other_id(&self, fragment: Fragment) -> bool {
+        self.id.as_deref().zip(fragment.id).is_some_and(|(own, new)| own != new)
+    }
+
+    /// Whether the fragment goes on with this call, and does not start the next.
+    fn takes(&mut self, fragment: Fragment) -> bool {
+        let starts_afresh = fragment.arguments.trim_start().starts_with('{');
+        let Some(name) = fragment.name else {
+            return !(self.has_other_id(fragment)
+                && self.is_whole()
+                && (starts_afresh || fragment.arguments.is_empty()));
+        };
+        if self.has_other_id(fragment) {
+            // Some servers put a fresh id on every fragment of one call.
+            return name == self.call.name
+                && !fragment.arguments.is_empty()
+                && !starts_afresh
+                && !self.is_whole();
+        }
+        if self.call.name.is_empty() {
+            return true;
+        }
+        if name != self.call.name {
+            // A name may come in pieces, but only under one index and before the arguments.
+            return self.call.arguments.is_empty()
+                && fragment.index.is_some()
+                && (fragment.id.is_none() || self.id.is_none())
+                && !starts_afresh;
+        }
+        let identified = fragment.index.is_some() || fragment.id.is_some();
+        !self.is_whole()
+            || (identified
+                && (json::same_value(self.latest(), fragment.arguments)
+                    || self.latest() == "{}" && fragment.id.is_some()))
+            || !(starts_afresh || fragment.arguments.is_empty())
+    }
+
+    fn add(&mut self, fragment: Fragment) {
+        if self.id.is_none() {
+            self.id = fragment.id.map(Into::into);
+        }
+        match fragment.name {
+            Some(name) if name.starts_with(&self.call.name) => name.clone_into(&mut self.call.name),
+            Some(piece) => self.call.name.push_str(piece),
+            None => {}
+        }
+        let latest = self.latest();
+        // After a colon or inside a list, the same opening is a nested value.
+        let nested = self.restated_at == 0 && latest.trim_end().ends_with([':', '[', ',']);
+        let repeats = latest.starts_with('{') && fragment.arguments.starts_with(latest) && !nested;
+        if repeats || (latest == "{}" && fragment.arguments.starts_with('{')) {
+            self.restated_at = self.call.arguments.len();
+            (self.lexer, self.lexed) = (Lexer::default(), self.restated_at);
+        }
+        self.call.arguments.push_str(fragment.arguments);
+    }
+
+    fn latest(&self) -> &str {
+        &self.call.arguments[self.restated_at..]
+    }
+
+    fn is_whole(&mut self) -> bool {
+        for byte in self.call.arguments[self.lexed..].bytes() {
+            self.lexer.step(byte);
+        }
+        self.lexed = self.call.arguments.len();
+        self.lexer.depth == 0 && !self.lexer.in_string && self.latest().trim_end().ends_with('}')
+    }
+
+    fn is_call(&self) -> bool {
+        !self.call.arguments.trim().is_empty() || !(self.call.name.is_empty() || self.tentative)
+    }
+
+    /// A restatement counts only where the plain reading fails, so a valid call is never changed.
+    fn into_call(mut self) -> RawCall {
+        if self.restated_at > 0
+            && json::is_object(self.latest())
+            && !json::is_object(&self.call.arguments)
+        {
+            self.call.arguments.drain(..self.restated_at);
+        }
+        self.call
+    }
+}

@@ -1,0 +1,266 @@
+//! The last stop before the client: each call is checked, perhaps asked for again, then released.
+
+use std::sync::Arc;
+
+use super::validate::{Schema, Verdict};
+use super::{Mend, RawCall, Shape, mend_syntax};
+use crate::answer::{Answer, Block, Finish, StopReason, Usage};
+use crate::json::{self, Text};
+use crate::request::{Call, Content, Item, Request, ToolResult};
+use crate::turn::Rules;
+use crate::{Failure, FailureKind};
+
+/// Each question is a generation, so a turn full of bad calls does not get one for each.
+const QUESTIONS_PER_TURN: usize = 4;
+
+/// What a turn leaves for the checkpoint.
+pub struct Ending {
+    pub calls: Vec<RawCall>,
+    /// The first call is open in the answer.
+    pub flowed: bool,
+    /// Output that came after that call had opened.
+    pub late: Vec<Block>,
+    pub reason: StopReason,
+    pub usage: Usage,
+    pub mends: Vec<Mend>,
+}
+
+pub struct Checkpoint {
+    request: Arc<Request>,
+    rules: Rules,
+    calls: Vec<Checked>,
+    ending: Ending,
+}
+
+struct Checked {
+    call: RawCall,
+    fault: Option<Fault>,
+    asked: usize,
+}
+
+#[derive(PartialEq)]
+enum Fault {
+    Malformed(String),
+    /// Well-formed, but no declared tool takes it.
+    OffSchema(String),
+    Cut,
+}
+
+impl Checkpoint {
+    pub(crate) fn new(request: Arc<Request>, rules: Rules, mut ending: Ending) -> Self {
+        let raw = std::mem::take(&mut ending.calls);
+        let (count, out_of_tokens) = (raw.len(), ending.reason == StopReason::Length);
+        let check = |(position, call): (usize, RawCall)| {
+            // Interleaved calls can all be unfinished, but only the last can have been cut before its arguments.
+            let begun = position + 1 == count || !call.arguments.is_empty();
+            let closed = || {
+                json::Lexer::default().close(&call.arguments).is_some()
+                    || json::is_valid(&call.arguments)
+            };
+            match out_of_tokens && begun && !closed() {
+                true => Checked { call, fault: Some(Fault::Cut), asked: 0 },
+                false => check(call, &request, &mut ending.mends),
+            }
+        };
+        let calls = raw.into_iter().enumerate().map(check).collect();
+        Self { request, rules, calls, ending }
+    }
+
+    /// The first bad call that is still worth a question, and what is wrong with it.
+    fn in_doubt(&self) -> Option<(usize, &str)> {
+        let asked: usize = self.calls.iter().map(|checked| checked.asked).sum();
+        if self.ending.reason == StopReason::Length
+            || asked >= QUESTIONS_PER_TURN.max(self.rules.reask)
+        {
+            return None;
+        }
+        let mut faults = self.calls.iter().enumerate().filter_map(|(at, checked)| {
+            let (Fault::Malformed(why) | Fault::OffSchema(why)) = checked.fault.as_ref()? else {
+                return None;
+            };
+            let held =
+                checked.call.arguments.len() <= self.rules.hold && !(at == 0 && self.ending.flowed);
+            Some((at, why, held && checked.asked < self.rules.reask))
+        });
+        // With one call lost for good the turn fails, whatever becomes of the others.
+        let lost = |at: usize| matches!(self.calls[at].fault, Some(Fault::Malformed(_)));
+        if faults.clone().any(|(at, _, open)| !open && lost(at)) {
+            return None;
+        }
+        faults.find(|&(.., open)| open).map(|(at, why, _)| (at, why.as_str()))
+    }
+
+    /// The request that asks for one bad call again. It extends the prompt, so the cache holds.
+    pub fn question(&self, answer: &Answer) -> Option<Request> {
+        let (bad, why) = self.in_doubt()?;
+        let mut request = Request::clone(&self.request);
+        request
+            .items
+            .extend(answer.blocks.iter().filter(|block| block.call().is_none()).map(Item::from));
+        let id = |at| format!("call_retry_{at}");
+        for (at, Checked { call, .. }) in self.calls.iter().enumerate() {
+            let name = if call.name.is_empty() { "unnamed" } else { &call.name };
+            request.items.push(Item::Call(Call::new(id(at), name.into(), &call.arguments)));
+        }
+        for at in 0..self.calls.len() {
+            let words = match at == bad {
+                true => format!(
+                    "This call was not run: {why}. Make this one call again, corrected, and no other."
+                ),
+                false => "This call is queued and will run. Do not repeat it.".into(),
+            };
+            let content = vec![Content::Text(Text::new(&words))];
+            request.items.push(Item::Result(ToolResult {
+                call_id: id(at),
+                content,
+                failed: at == bad,
+                name: String::new(),
+            }));
+        }
+        Some(request)
+    }
+
+    /// Takes the answer to the last [`question`](Self::question); `None` if there was none.
+    pub fn amend(&mut self, second: Option<Checkpoint>) {
+        let Some((bad, _)) = self.in_doubt() else { return };
+        self.calls[bad].asked += 1;
+        let Some(second) = second else { return self.ending.mends.push(Mend::AskedInVain) };
+        self.ending.usage += second.ending.usage;
+
+        let (original, siblings) =
+            (&self.calls[bad], self.calls.iter().enumerate().filter(|(at, _)| *at != bad));
+        let declared = self.request.tool(&original.call.name).is_some();
+        let stands_in = |new: &Checked| {
+            let copies = |old: &Checked| {
+                old.call.name == new.call.name
+                    && json::same_value(&old.call.arguments, &new.call.arguments)
+            };
+            // A call to another tool is a new plan, which the model can make in its next turn.
+            (!declared || new.call.name == original.call.name)
+                && !siblings.clone().any(|(_, old)| copies(old))
+        };
+        let better = |new: &Checked| {
+            matches!(
+                (&new.fault, &original.fault),
+                (None, _) | (Some(Fault::OffSchema(_)), Some(Fault::Malformed(_)))
+            )
+        };
+        let best = second
+            .calls
+            .into_iter()
+            .filter(|new| stands_in(new) && better(new))
+            .min_by_key(|new| new.fault.is_some());
+        self.ending.mends.push(if best.is_some() { Mend::AskedAgain } else { Mend::AskedInVain });
+        if let Some(new) = best {
+            self.calls[bad] = Checked { asked: self.calls[bad].asked, ..new };
+        }
+    }
+
+    /// The tokens of all tries so far.
+    pub fn usage(&self) -> Usage {
+        self.ending.usage
+    }
+
+    /// Appends the calls to the answer and returns its finish, or else adds none of them.
+    pub fn release(self, answer: &mut Answer, mends: &mut Vec<Mend>) -> Result<Finish, Failure> {
+        let Ending { flowed, late, reason, usage, mends: made, .. } = self.ending;
+        mends.extend(made);
+        for (at, Checked { call, fault, .. }) in self.calls.iter().enumerate() {
+            let sent =
+                answer.blocks.last().filter(|_| at == 0 && flowed).map_or("", |open| &open.text);
+            let why = match fault {
+                Some(Fault::Malformed(why)) => why,
+                Some(Fault::Cut) => continue,
+                _ if !call.arguments.starts_with(sent) => {
+                    "the server took back arguments that were already sent"
+                }
+                _ => continue,
+            };
+            let message = format!("the model's call to {:?} cannot be run: {why}", call.name);
+            return Err(Failure::new(FailureKind::MalformedCall, message));
+        }
+
+        let any = !self.calls.is_empty();
+        for (at, Checked { call, fault, .. }) in self.calls.into_iter().enumerate() {
+            let cut = fault == Some(Fault::Cut);
+            mends.extend(fault.map(|_| if cut { Mend::Cut } else { Mend::OffSchema }));
+            match answer.blocks.last_mut().filter(|_| at == 0 && flowed) {
+                Some(open) if cut => open.cut = true,
+                Some(open) => open.text = call.arguments,
+                None if cut => {}
+                None => answer.blocks.push(Block {
+                    kind: self.rules.call(at, call.name),
+                    text: call.arguments,
+                    cut,
+                }),
+            }
+        }
+        answer.blocks.extend(late);
+        let reason = match reason {
+            StopReason::Length | StopReason::Filtered => reason,
+            _ if any => StopReason::Calls,
+            StopReason::Calls => StopReason::End,
+            other => other,
+        };
+        Ok(Finish { reason, usage })
+    }
+}
+
+fn check(mut call: RawCall, request: &Request, mends: &mut Vec<Mend>) -> Checked {
+    if let Some(name) = declared_name(&call.name, request).filter(|name| *name != call.name) {
+        call.name = name.into();
+        mends.push(Mend::Name);
+    }
+    let fault = match mend_syntax(&call.arguments, mends) {
+        _ if call.name.is_empty() => Some(Fault::Malformed("it names no tool".into())),
+        Err(why) => Some(Fault::Malformed(why)),
+        Ok(arguments) => {
+            call.arguments = arguments.into_owned();
+            against_declaration(&mut call, request, mends).map(Fault::OffSchema)
+        }
+    };
+    Checked { call, fault, asked: 0 }
+}
+
+fn against_declaration(
+    call: &mut RawCall,
+    request: &Request,
+    mends: &mut Vec<Mend>,
+) -> Option<String> {
+    let tools = &request.settings.tools;
+    let Some(tool) = request.tool(&call.name) else {
+        let names: Vec<_> = tools.iter().map(|tool| &*tool.name).collect();
+        return (!tools.is_empty()).then(|| {
+            format!("there is no tool {:?}; the tools are {}", call.name, names.join(", "))
+        });
+    };
+    let schema = Schema::of(&tool.schema);
+    let mut verdict =
+        schema.as_ref().map_or(Verdict::Unchecked, |schema| schema.check(&call.arguments));
+    if let (Verdict::Faulty(_), Some(schema)) = (&verdict, &schema)
+        && let Some(retyped) =
+            Shape::new(&schema.value).retyped(&call.arguments).filter(|text| json::is_valid(text))
+    {
+        mends.push(Mend::Retyped);
+        verdict = schema.check(&retyped);
+        call.arguments = retyped;
+    }
+    match verdict {
+        Verdict::Fits => None,
+        Verdict::Faulty(why) => Some(why),
+        Verdict::Unchecked => {
+            mends.push(Mend::Unchecked);
+            None
+        }
+    }
+}
+
+/// The declared tool that `name` means once the Harmony format's leavings are off.
+pub(crate) fn declared_name<'a>(name: &str, request: &'a Request) -> Option<&'a str> {
+    let bare = name.split("<|").next().unwrap_or(name).trim();
+    let tool = request
+        .tool(name)
+        .or_else(|| request.tool(bare))
+        .or_else(|| request.tool(bare.strip_prefix("functions.")?));
+    tool.map(|tool| &*tool.name)
+}

@@ -1,0 +1,111 @@
+//! Lets a long call's strings through as they arrive, without ever making it runnable.
+//!
+//! What has flowed cannot be taken back, so it is always a prefix of the repaired call: the flow
+//! ends inside a string, and stops for good at anything that a repair might change.
+
+use std::sync::Arc;
+
+use super::Shape;
+use super::repair::push_escaped;
+use super::validate::Schema;
+use crate::json::{self, Class, Json, Lexer};
+
+pub struct Flow {
+    schema: Option<Arc<Schema>>,
+    lexer: Lexer,
+    read: usize,
+    /// Read, but not yet known to be sound.
+    held: String,
+    state: State,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    /// Before the first string value.
+    Opening,
+    InValue,
+    /// After a string value, whose closing quote is held.
+    Between,
+    Stopped,
+}
+
+impl Flow {
+    pub fn new(schema: Option<&Json>) -> Self {
+        let schema = schema.and_then(Schema::of);
+        Self {
+            schema,
+            lexer: Lexer::default(),
+            read: 0,
+            held: String::new(),
+            state: State::Opening,
+        }
+    }
+
+    /// Reads what `arguments` has gained since the last call, and appends what may flow to `out`.
+    pub fn advance(&mut self, arguments: &str, out: &mut String) {
+        let gained = arguments.get(self.read..).unwrap_or_default();
+        self.read = arguments.len();
+        for letter in gained.chars() {
+            let escaped = self.lexer.escaping;
+            let class = self.lexer.step(letter.try_into().unwrap_or(u8::MAX));
+            match (self.state, class) {
+                (State::Stopped, _) => return,
+                (State::InValue, Class::StringEnd) => {
+                    self.held.push(letter);
+                    self.state = State::Between;
+                }
+                (State::InValue, _) => self.in_value(letter, out),
+                (_, Class::Close) if self.lexer.depth == 0 => self.state = State::Stopped,
+                (_, Class::InString) if letter < ' ' && !escaped => {
+                    push_escaped(letter, &mut self.held)
+                }
+                (_, Class::StringStart)
+                    if self.lexer.depth == 1 && self.held.trim_end().ends_with(':') =>
+                {
+                    self.state = if self.is_sound() { State::InValue } else { State::Stopped };
+                    if self.state == State::InValue {
+                        out.extend([&*self.held, "\""]);
+                    }
+                    self.held.clear();
+                }
+                _ => self.held.push(letter),
+            }
+        }
+    }
+
+    /// An escape is held until it is whole and valid.
+    fn in_value(&mut self, letter: char, out: &mut String) {
+        if self.held.is_empty() && letter != '\\' {
+            return if letter < ' ' { push_escaped(letter, out) } else { out.push(letter) };
+        }
+        self.held.push(letter);
+        match self.held.as_bytes() {
+            [b'\\'] => {}
+            [b'\\', b'u', digits @ ..]
+                if digits.len() < 4 && digits.iter().all(u8::is_ascii_hexdigit) => {}
+            [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't'] => {
+                out.extend(self.held.drain(..))
+            }
+            [b'\\', b'u', .., last] if last.is_ascii_hexdigit() => out.extend(self.held.drain(..)),
+            _ => self.state = State::Stopped,
+        }
+    }
+
+    /// Whether the held members, and a string for the key that ends them, need no repair.
+    fn is_sound(&self) -> bool {
+        let members = match self.state {
+            State::Between => {
+                self.held.strip_prefix('"').and_then(|rest| rest.trim_start().strip_prefix(','))
+            }
+            _ => self.held.trim_start().strip_prefix('{'),
+        };
+        let Some(object) = members.map(|members| format!("{{{members}\"\"}}")) else {
+            return false;
+        };
+        let Ok(json::Members(members)) = serde_json::from_str(&object) else { return false };
+        self.schema.as_ref().zip(members.last()).is_none_or(|(schema, (key, _))| {
+            let shape = Shape::new(&schema.value);
+            shape.member(key).allows_strings() && shape.retyped(&object).is_none()
+        })
+    }
+}

@@ -1,0 +1,43 @@
+//! Tool calls: assembled from fragments, checked, repaired, and released with the finish.
+
+mod assembler;
+mod checkpoint;
+mod flow;
+mod repair;
+mod retype;
+mod validate;
+
+use serde::Serialize;
+
+pub use assembler::Fragment;
+pub(crate) use assembler::{Assembler, RawCall};
+pub use checkpoint::Checkpoint;
+pub(crate) use checkpoint::{Ending, declared_name};
+pub(crate) use flow::Flow;
+pub(crate) use repair::mend_syntax;
+pub(crate) use retype::Shape;
+
+/// Something done to a call, or found out about it, for the generation's record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Mend {
+    Name,
+    Retyped,
+    DoubleEncoding,
+    ControlCharacter,
+    TrailingComma,
+    DoubledObject,
+    MissingBrace,
+    RescuedFromText,
+    RescuedFromReasoning,
+    /// A second answer replaced the call.
+    AskedAgain,
+    AskedInVain,
+    /// It went to the client although it does not fit its declaration.
+    OffSchema,
+    /// Its schema does not compile or costs too much.
+    Unchecked,
+    /// The token limit struck inside it.
+    Cut,
+}

@@ -1,0 +1,82 @@
+//! Mends broken JSON where it has one meaning. A cut value is never closed.
+
+use std::borrow::Cow;
+
+use super::Mend;
+use crate::json::{self, Class, Lexer};
+
+/// `text` as one valid JSON object, or why it is none. All that needs no repair keeps its bytes.
+pub fn mend_syntax<'a>(text: &'a str, mends: &mut Vec<Mend>) -> Result<Cow<'a, str>, String> {
+    if json::is_object(text) {
+        return Ok(text.into());
+    }
+    if matches!(text.trim(), "" | "null") {
+        return Ok("{}".into());
+    }
+    let mut made = Vec::new();
+    let inner = serde_json::from_str::<String>(text).ok();
+    made.extend(inner.as_ref().map(|_| Mend::DoubleEncoding));
+    let text = inner.as_deref().unwrap_or(text);
+
+    let (mended, rest) = first_object(text, &mut made);
+    let repeats = |rest: &str| {
+        let mut rest = rest.trim();
+        while !rest.is_empty() {
+            let (copy, after) = first_object(rest, &mut Vec::new());
+            if !json::same_value(&copy, &mended) {
+                return false;
+            }
+            rest = after.trim();
+        }
+        true
+    };
+    if json::is_object(&mended) && repeats(rest) {
+        made.extend((!rest.trim().is_empty()).then_some(Mend::DoubledObject));
+        mends.append(&mut made);
+        return Ok(mended.into());
+    }
+    Err(match serde_json::from_str::<serde::de::IgnoredAny>(text) {
+        Ok(_) => "its arguments are not one JSON object".into(),
+        Err(error) => format!("its arguments are not valid JSON: {error}"),
+    })
+}
+
+/// Copies `text` up to the bracket that closes its first, mending on the way, and returns the rest.
+fn first_object<'a>(text: &'a str, mends: &mut Vec<Mend>) -> (String, &'a str) {
+    let mut note = |mend| {
+        if !mends.contains(&mend) {
+            mends.push(mend);
+        }
+    };
+    let (mut lexer, mut out) = (Lexer::default(), String::new());
+    for (at, letter) in text.char_indices() {
+        let escaped = lexer.escaping;
+        let class = lexer.step(letter.try_into().unwrap_or(u8::MAX));
+        if class == Class::InString && letter < ' ' && !escaped {
+            note(Mend::ControlCharacter);
+            push_escaped(letter, &mut out);
+            continue;
+        }
+        if class == Class::Close
+            && let Some(before) = out.trim_end().strip_suffix(',')
+            && !before.trim_end().ends_with(['{', '['])
+        {
+            note(Mend::TrailingComma);
+            out.remove(before.len());
+        }
+        out.push(letter);
+        if class == Class::Close && lexer.depth == 0 {
+            return (out, &text[at + 1..]);
+        }
+    }
+    // A number at the end may have lost digits.
+    if lexer.depth == 1 && !lexer.in_string && out.trim_end().ends_with(['"', ']', '}']) {
+        note(Mend::MissingBrace);
+        out.push('}');
+    }
+    (out, "")
+}
+
+pub fn push_escaped(control: char, out: &mut String) {
+    out.push_str(json::Text::new(control.encode_utf8(&mut [0; 4])).escaped());
+}

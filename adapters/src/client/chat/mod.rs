@@ -1,0 +1,4 @@
+//! OpenAI's Chat Completions.
+
+pub mod events;
+pub mod request;

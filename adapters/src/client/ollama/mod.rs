@@ -1,0 +1,4 @@
+//! Ollama's `/api/chat`.
+
+pub mod events;
+pub mod request;

@@ -1,0 +1,146 @@
+//! What went wrong, whose fault it is, and what a client should do about it.
+
+use std::fmt;
+
+use serde::Serialize;
+
+/// A failure's stable identity, as it appears in errors, logs, metrics and reports.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    strum::IntoStaticStr,
+    strum::EnumString,
+    strum::EnumIter,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum FailureKind {
+    InvalidRequest,
+    Unauthorized,
+    Forbidden,
+    NotFound,
+    UnknownModel,
+    UnknownResponse,
+    NotSupported,
+    RequestTooLarge,
+    SlowRequest,
+    KeyReused,
+    ContextOverflow,
+    Cancelled,
+    ClientLeft,
+    Replaced,
+    ClientCut,
+    Unreachable,
+    ConnectionLost,
+    Overloaded,
+    ShuttingDown,
+    Storage,
+    OutputTooLarge,
+    KeepsFailing,
+    Refused,
+    ServerError,
+    ServerBusy,
+    ServerDead,
+    ReadTimeout,
+    BadStream,
+    Truncated,
+    MalformedCall,
+    SwallowedCall,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Side {
+    Client,
+    Network,
+    Gateway,
+    Server,
+    Model,
+}
+
+impl FailureKind {
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
+    pub fn side(self) -> Side {
+        self.verdict().0
+    }
+
+    /// No wildcard arm: a new kind must be classified.
+    fn verdict(self) -> (Side, u16) {
+        match self {
+            Self::InvalidRequest | Self::UnknownResponse | Self::ContextOverflow => {
+                (Side::Client, 400)
+            }
+            Self::Refused | Self::Cancelled | Self::ClientLeft | Self::Replaced => {
+                (Side::Client, 400)
+            }
+            Self::Unauthorized => (Side::Client, 401),
+            Self::Forbidden => (Side::Client, 403),
+            Self::NotFound | Self::UnknownModel => (Side::Client, 404),
+            Self::SlowRequest => (Side::Client, 408),
+            Self::RequestTooLarge => (Side::Client, 413),
+            Self::KeyReused => (Side::Client, 422),
+            Self::NotSupported => (Side::Client, 501),
+            Self::ClientCut | Self::Unreachable | Self::ConnectionLost => (Side::Network, 502),
+            Self::Overloaded | Self::ShuttingDown => (Side::Gateway, 503),
+            Self::Storage => (Side::Gateway, 507),
+            Self::OutputTooLarge => (Side::Gateway, 502),
+            Self::KeepsFailing => (Side::Server, 400),
+            Self::ServerError | Self::ServerDead | Self::BadStream | Self::Truncated => {
+                (Side::Server, 502)
+            }
+            Self::ServerBusy => (Side::Server, 503),
+            Self::ReadTimeout => (Side::Server, 504),
+            Self::MalformedCall | Self::SwallowedCall => (Side::Model, 502),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub status: u16,
+    /// For the client alone: it can quote the prompt, so logs get the kind and status.
+    pub message: String,
+    /// Seconds that a busy server has asked to be left alone.
+    pub retry_after: Option<u64>,
+}
+
+impl Failure {
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { kind, status: kind.verdict().1, message: message.into(), retry_after: None }
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(FailureKind::InvalidRequest, message)
+    }
+
+    /// The same request would be refused again.
+    pub fn is_refusal(&self) -> bool {
+        self.status < 500
+    }
+
+    /// The message with the identity by which it is found in logs and reports.
+    pub fn describe(&self, generation: Option<&str>) -> String {
+        match generation {
+            Some(id) => format!("{self} (stillhere: {}, generation {id})", self.kind.name()),
+            None => format!("{self} (stillhere: {})", self.kind.name()),
+        }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Failure {}

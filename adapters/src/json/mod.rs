@@ -1,0 +1,167 @@
+//! JSON that is carried instead of rebuilt: a long prompt is copied, never unescaped.
+
+mod lexer;
+mod read;
+mod write;
+
+use std::borrow::Cow;
+
+use serde::de::{Error, Unexpected};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+pub(crate) use lexer::{Class, Lexer};
+pub use read::parse;
+pub(crate) use read::{Blocks, Members, Parts, mend_surrogates};
+pub(crate) use write::{ToJson, list, put, put_object};
+
+/// The deepest nesting that is accepted. It is also `serde_json`'s own limit.
+pub const MAX_DEPTH: usize = 128;
+
+/// A string in its JSON-escaped form, without the quotes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Text(String);
+
+impl Text {
+    pub fn new(plain: &str) -> Self {
+        let mut quoted = Value::from(plain).to_string();
+        quoted.pop();
+        quoted.remove(0);
+        Self(quoted)
+    }
+
+    pub fn escaped(&self) -> &str {
+        &self.0
+    }
+
+    pub fn plain(&self) -> Cow<'_, str> {
+        if !self.0.contains('\\') {
+            return Cow::Borrowed(&self.0);
+        }
+        Cow::Owned(serde_json::from_str(&format!("\"{}\"", self.0)).unwrap_or_default())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn concat(texts: &[&Text]) -> Self {
+        Self(texts.iter().map(|text| text.escaped()).collect())
+    }
+
+    fn from_raw(raw: &RawValue) -> Option<Self> {
+        Some(Self(raw.get().strip_prefix('"')?.strip_suffix('"')?.to_owned()))
+    }
+}
+
+impl<'de> Deserialize<'de> for Text {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::from_raw(<&RawValue>::deserialize(deserializer)?)
+            .ok_or_else(|| Error::invalid_type(Unexpected::Other("value"), &"a string"))
+    }
+}
+
+impl Serialize for Text {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.plain().serialize(serializer)
+    }
+}
+
+/// Valid JSON of bounded depth, in the sender's own bytes. Equality ignores key order.
+#[derive(Clone, Debug)]
+pub struct Json(String);
+
+impl Json {
+    pub fn empty_object() -> Self {
+        Self("{}".into())
+    }
+
+    /// `text` if it is one JSON object, or else `text` back.
+    pub fn object(text: String) -> Result<Self, String> {
+        if is_object(&text) { Ok(Self(text)) } else { Err(text) }
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The string that this is, or else itself.
+    pub fn into_text(mut self) -> Result<Text, Self> {
+        if !self.0.starts_with('"') {
+            return Err(self);
+        }
+        self.0.pop();
+        self.0.remove(0);
+        Ok(Text(self.0))
+    }
+
+    /// `None` for the few documents that `Value` cannot hold, such as `1e400`.
+    pub fn value(&self) -> Option<Value> {
+        serde_json::from_str(&self.0).ok()
+    }
+}
+
+impl From<Value> for Json {
+    fn from(value: Value) -> Self {
+        Self(value.to_string())
+    }
+}
+
+impl PartialEq for Json {
+    fn eq(&self, other: &Self) -> bool {
+        same_value(&self.0, &other.0)
+    }
+}
+
+impl<'de> Deserialize<'de> for Json {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let raw = <&RawValue>::deserialize(deserializer)?.get();
+        if too_deep(raw) {
+            return Err(Error::custom(format!("nested deeper than {MAX_DEPTH}")));
+        }
+        Ok(Self(raw.to_owned()))
+    }
+}
+
+/// Keys are sorted, so that equal values give equal digests.
+impl Serialize for Json {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Some(mut value) = self.value() else { return self.0.serialize(serializer) };
+        value.sort_all_objects();
+        value.serialize(serializer)
+    }
+}
+
+pub(crate) fn is_valid(text: &str) -> bool {
+    serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok() && !too_deep(text)
+}
+
+pub(crate) fn is_object(text: &str) -> bool {
+    text.trim_start().starts_with('{') && is_valid(text)
+}
+
+pub(crate) fn same_value(left: &str, right: &str) -> bool {
+    let value = |text| serde_json::from_str::<Value>(text).ok();
+    left == right || value(left).is_some_and(|left| Some(left) == value(right))
+}
+
+fn too_deep(json: &str) -> bool {
+    let few_brackets = json.len() <= 2 * MAX_DEPTH
+        || json.starts_with('"')
+        || memchr::memchr2_iter(b'{', b'[', json.as_bytes()).nth(MAX_DEPTH).is_none();
+    let mut lexer = Lexer::default();
+    !few_brackets
+        && json.bytes().any(|byte| lexer.step(byte) == Class::Open && lexer.depth > MAX_DEPTH)
+}
+
+/// Writes `patch` over `base`: objects merge key by key, `null` removes, all else replaces.
+pub fn merge(base: &mut serde_json::Map<String, Value>, patch: &serde_json::Map<String, Value>) {
+    for (key, new) in patch {
+        match (base.get_mut(key), new) {
+            (Some(Value::Object(old)), Value::Object(new)) => merge(old, new),
+            (_, Value::Null) => drop(base.shift_remove(key)),
+            _ => drop(base.insert(key.clone(), new.clone())),
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Reading request bodies in one pass, with errors that name the field.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+use serde::de::{DeserializeOwned, Error, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use super::Text;
+use crate::Failure;
+
+pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Failure> {
+    let text = str::from_utf8(body)
+        .map_err(|error| Failure::invalid(format!("the request body is not UTF-8: {error}")))?;
+    let text = mend_surrogates(text.trim_start_matches('\u{feff}'));
+    serde_json::from_str(&text).map_err(|error| {
+        // Tracking the path costs time, so only a failure pays for it.
+        let tracked = serde_path_to_error::deserialize::<_, T>(
+            &mut serde_json::Deserializer::from_str(&text),
+        );
+        Failure::invalid(match tracked {
+            Err(at) if error.is_data() && at.path().iter().len() > 0 => {
+                format!("{}: {error}", at.path())
+            }
+            _ => format!("the request body is not the expected JSON: {error}"),
+        })
+    })
+}
+
+/// Replaces half a surrogate pair, which JavaScript writes after cutting a string, with U+FFFD.
+pub fn mend_surrogates(json: &str) -> Cow<'_, str> {
+    static ESCAPE: LazyLock<Finder> = LazyLock::new(|| Finder::new("\\u"));
+    let unit = |at: usize| {
+        let digits = json.get(at..at + 6)?.strip_prefix("\\u")?;
+        u16::from_str_radix(digits, 16).ok()
+    };
+    let mut mended = Cow::Borrowed(json);
+    let mut paired_until = 0;
+    for at in ESCAPE.find_iter(json.as_bytes()) {
+        let Some(first @ 0xD800..=0xDFFF) = unit(at) else { continue };
+        let backslashes = json[..at].bytes().rev().take_while(|&byte| byte == b'\\').count();
+        if at < paired_until || backslashes % 2 == 1 {
+            continue;
+        }
+        if first < 0xDC00 && matches!(unit(at + 6), Some(0xDC00..=0xDFFF)) {
+            paired_until = at + 12;
+        } else {
+            mended.to_mut().replace_range(at..at + 6, "\\ufffd");
+        }
+    }
+    mended
+}
+
+/// A list, or a string that stands for a list of one. For fields that are mostly lists.
+pub struct Blocks<T>(pub Vec<T>);
+
+/// Like [`Blocks`], for fields that are mostly long strings: those are copied unparsed.
+pub struct Parts<T>(pub Vec<T>);
+
+impl<'de, T: Deserialize<'de> + From<Text>> Deserialize<'de> for Blocks<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de> + From<Text>> Visitor<'de> for Either<T> {
+            type Value = Vec<T>;
+
+            fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+                formatter.write_str("a string or an array")
+            }
+
+            fn visit_str<E: Error>(self, text: &str) -> Result<Vec<T>, E> {
+                Ok(vec![Text::new(text).into()])
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Vec<T>, A::Error> {
+                Vec::deserialize(serde::de::value::SeqAccessDeserializer::new(items))
+            }
+        }
+
+        deserializer.deserialize_any(Either(PhantomData)).map(Self)
+    }
+}
+
+impl<'de, T: Deserialize<'de> + From<Text>> Deserialize<'de> for Parts<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let raw = <&RawValue>::deserialize(deserializer)?;
+        match Text::from_raw(raw) {
+            Some(text) => Ok(Self(vec![text.into()])),
+            None => Blocks::deserialize(raw).map(|blocks| Self(blocks.0)).map_err(Error::custom),
+        }
+    }
+}
+
+/// An object's members in order, repeated keys included, with their values unparsed.
+pub struct Members<'a>(pub Vec<(String, &'a RawValue)>);
+
+impl<'de> Deserialize<'de> for Members<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct InOrder;
+
+        impl<'de> Visitor<'de> for InOrder {
+            type Value = Members<'de>;
+
+            fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+                formatter.write_str("an object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Members<'de>, A::Error> {
+                std::iter::from_fn(|| map.next_entry().transpose())
+                    .collect::<Result<_, _>>()
+                    .map(Members)
+            }
+        }
+
+        deserializer.deserialize_map(InOrder)
+    }
+}

@@ -1,0 +1,117 @@
+//! When two requests mean the same, and when one takes up an answer that was cut off.
+//!
+//! Requests are compared directly, and only once a candidate turns up, so an ordinary turn
+//! pays for no hash of its prompt.
+
+use std::borrow::Cow;
+use std::hash::{Hash, Hasher};
+
+use crate::answer::{Answer, Block, BlockKind};
+use crate::json::Text;
+use crate::request::{Content, Item, Request};
+
+pub type Digest = [u8; 32];
+
+/// How a request stands to an earlier one and what has been generated for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Relation {
+    Same,
+    /// The same, plus the answer's first `kept` blocks, or a client's resume note, or both.
+    Continues {
+        kept: usize,
+    },
+    /// The conversation has moved on.
+    Extends,
+    Unrelated,
+}
+
+/// What Claude Code and Qwen Code tell the model after a cut.
+const RESUME_NOTES: [&str; 2] = [
+    r"<system-reminder>\nYour response above was cut off mid-stream.",
+    "The connection dropped mid-response.",
+];
+
+pub fn relation(earlier: &Request, answer: &Answer, later: &Request) -> Relation {
+    let mut added = without_notes(&later.items);
+    if !without_notes(&earlier.items).all(|item| added.next() == Some(item)) {
+        return Relation::Unrelated;
+    }
+    let added: Vec<_> = added.collect();
+    let notes = |request: &Request| request.items.iter().filter(|item| is_note(item)).count();
+    match (kept_blocks(&added, answer.closed_blocks()), earlier.settings == later.settings) {
+        (Some(0), true) if notes(later) == notes(earlier) => Relation::Same,
+        (Some(0), true) if notes(later) < notes(earlier) => Relation::Unrelated,
+        (Some(kept), true) => Relation::Continues { kept },
+        _ if added.is_empty() => Relation::Unrelated,
+        _ => Relation::Extends,
+    }
+}
+
+/// A quick test that every continuation passes and ordinary turns do not.
+pub fn may_continue(request: &Request) -> bool {
+    let mut latest = request.items.iter().rev().skip_while(|item| matches!(item, Item::System(_)));
+    latest.next().is_some_and(|item| is_note(item) || item.is_assistants())
+}
+
+/// Identifies one request.
+pub fn digest(request: &Request) -> Digest {
+    digest_of(request, &request.items.iter().map(Cow::Borrowed).collect::<Vec<_>>())
+}
+
+/// Identifies a request together with its continuations.
+pub fn question_digest(request: &Request) -> Digest {
+    let mut items: Vec<_> = without_notes(&request.items).collect();
+    while items.pop_if(|item| item.is_assistants()).is_some() {}
+    digest_of(request, &items)
+}
+
+/// Feeds `hasher` what every turn of one conversation shares: its opening words.
+pub fn hash_conversation(request: &Request, hasher: &mut impl Hasher) {
+    const ENDS: usize = 512;
+    let opening = without_notes(&request.items).find(|item| !matches!(**item, Item::System(_)));
+    if let Some(Item::User(Content::Text(text) | Content::Image(text))) = opening.as_deref() {
+        let bytes = text.escaped().as_bytes();
+        (bytes.len(), &bytes[..bytes.len().min(ENDS)], &bytes[bytes.len().saturating_sub(ENDS)..])
+            .hash(hasher);
+    }
+}
+
+fn digest_of(request: &Request, items: &[Cow<Item>]) -> Digest {
+    let mut settings = serde_json::json!(request.settings);
+    settings.sort_all_objects();
+    blake3::hash(&serde_json::to_vec(&(settings, items)).expect("a request always serialises"))
+        .into()
+}
+
+fn is_note(item: &Item) -> bool {
+    let Item::User(Content::Text(text)) = item else { return false };
+    // A person's own words after a note are a new question.
+    let alone = |text: &str| match text.split_once("</system-reminder>") {
+        Some((_, rest)) => rest.trim_start_matches(r"\n").is_empty(),
+        None => true,
+    };
+    RESUME_NOTES.iter().any(|note| text.escaped().starts_with(note)) && alone(text.escaped())
+}
+
+/// Claude Code also ends the text before a note with a newline, which comes off again here.
+fn without_notes(items: &[Item]) -> impl Iterator<Item = Cow<'_, Item>> {
+    items.iter().enumerate().filter(|(_, item)| !is_note(item)).map(|(at, item)| match item {
+        Item::User(Content::Text(text)) if items.get(at + 1).is_some_and(is_note) => {
+            let plain = text.plain();
+            Cow::Owned(Item::User(Content::Text(Text::new(
+                plain.strip_suffix('\n').unwrap_or(&plain),
+            ))))
+        }
+        _ => Cow::Borrowed(item),
+    })
+}
+
+/// How many of the answer's blocks `added` repeats, if it holds nothing else.
+fn kept_blocks(added: &[Cow<Item>], blocks: &[Block]) -> Option<usize> {
+    let repeats = |(item, block): (&Cow<Item>, &Block)| match (&**item, &block.kind) {
+        (Item::Reasoning(text), BlockKind::Reasoning)
+        | (Item::Assistant(text), BlockKind::Text) => text.plain() == block.text,
+        _ => false,
+    };
+    (added.len() <= blocks.len() && added.iter().zip(blocks).all(repeats)).then_some(added.len())
+}

@@ -1,0 +1,257 @@
+//! The neutral request that every client dialect decodes to and every server dialect encodes.
+
+use std::collections::{BTreeSet, HashMap};
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use crate::answer::{Block, BlockKind};
+use crate::json::{Json, Text, mend_surrogates};
+use crate::relay::Relayed;
+
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    /// The conversation, flat: how a dialect groups it into messages carries no meaning.
+    pub items: Vec<Item>,
+    pub settings: Settings,
+    pub delivery: Delivery,
+    pub omitted: Omitted,
+}
+
+/// Parts of a request that could not be carried, to be counted and logged.
+pub type Omitted = BTreeSet<String>;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub enum Item {
+    System(Text),
+    User(Content),
+    Reasoning(Text),
+    Assistant(Text),
+    Call(Call),
+    Result(ToolResult),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub enum Content {
+    Text(Text),
+    /// A URL, most often a `data:` one.
+    Image(Text),
+    /// Audio, video or a file, as a Chat content part if it came as one.
+    Attachment {
+        kind: &'static str,
+        chat_part: Option<Json>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Call {
+    /// Empty where the dialect has no ids.
+    pub id: String,
+    pub name: String,
+    pub arguments: Json,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct ToolResult {
+    pub call_id: String,
+    /// Pairs a result with its call where there are no ids.
+    pub name: String,
+    pub content: Vec<Content>,
+    pub failed: bool,
+}
+
+/// All that shapes the answer, apart from the conversation.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Settings {
+    pub model: String,
+    pub tools: Vec<Tool>,
+    pub tool_choice: ToolChoice,
+    pub parallel_calls: Option<bool>,
+    pub max_tokens: Option<u64>,
+    pub stop: Vec<String>,
+    pub format: Option<Format>,
+    pub thinking: Option<bool>,
+    pub effort: Option<String>,
+    pub last_word: LastWord,
+    /// Sampling, and fields that only the server knows, under the server's names.
+    pub options: Map<String, Value>,
+    /// The whole request, where it is passed on instead of translated.
+    pub relayed: Option<Relayed>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Tool {
+    /// The name that the model sees.
+    pub name: String,
+    pub description: Option<Text>,
+    pub schema: Json,
+    pub strict: Option<bool>,
+    /// For a tool inside a namespace: that namespace, and the tool's name in it.
+    pub nested: Option<(String, String)>,
+    /// The client takes plain text, which the model writes as the parameter [`FREE_FORM_INPUT`].
+    pub free_form: bool,
+}
+
+pub const FREE_FORM_INPUT: &str = "input";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub enum ToolChoice {
+    #[default]
+    Auto,
+    None,
+    Required,
+    Named(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub enum Format {
+    AnyObject,
+    Schema { name: Option<String>, schema: Value, strict: Option<bool> },
+}
+
+/// What it means when the conversation ends with the assistant's own text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub enum LastWord {
+    #[default]
+    UpToTheServer,
+    /// The model goes on from that text.
+    Prefill,
+    /// That message is finished, and the model writes another.
+    Finished,
+}
+
+/// How the client wants its answer. None of it changes what is generated.
+#[derive(Clone, Debug, Default)]
+pub struct Delivery {
+    pub stream: bool,
+    pub usage_chunk: bool,
+    /// Keep the turn for a later `previous_response_id`.
+    pub store: bool,
+    pub previous_response: Option<String>,
+    /// The first item holds instructions for this turn alone.
+    pub instructions: bool,
+    pub metadata: Option<Value>,
+}
+
+impl Request {
+    pub fn tool(&self, name: &str) -> Option<&Tool> {
+        self.settings.tools.iter().find(|tool| tool.name == name)
+    }
+
+    /// Roughly the memory that it holds, in bytes.
+    pub fn size(&self) -> usize {
+        self.measure(|url| url.escaped().len()) + self.items.len() * size_of::<Item>()
+    }
+
+    /// A guess at the prompt's tokens, for use until the server has counted them.
+    pub fn estimate_tokens(&self) -> u64 {
+        const BYTES_PER_TOKEN: usize = 4;
+        const TOKENS_PER_IMAGE: usize = 1000;
+        const TOKENS_PER_ITEM: usize = 4;
+        let bytes = self.measure(|_| TOKENS_PER_IMAGE * BYTES_PER_TOKEN);
+        (bytes / BYTES_PER_TOKEN + self.items.len() * TOKENS_PER_ITEM) as u64
+    }
+
+    fn measure(&self, image: impl Fn(&Text) -> usize) -> usize {
+        let content = |content: &Content| match content {
+            Content::Text(text) => text.escaped().len(),
+            Content::Image(url) => image(url),
+            Content::Attachment { chat_part, .. } => {
+                chat_part.as_ref().map_or(0, |part| part.as_str().len())
+            }
+        };
+        let items = self.items.iter().map(|item| match item {
+            Item::System(text) | Item::Reasoning(text) | Item::Assistant(text) => {
+                text.escaped().len()
+            }
+            Item::User(part) => content(part),
+            Item::Call(call) => call.name.len() + call.arguments.as_str().len(),
+            Item::Result(result) => result.content.iter().map(content).sum(),
+        });
+        let tools = self.settings.tools.iter().map(|tool| {
+            let description = tool.description.as_ref().map_or(0, |text| text.escaped().len());
+            tool.name.len() + description + tool.schema.as_str().len()
+        });
+        items.chain(tools).chain(self.settings.relayed.as_ref().map(Relayed::size)).sum()
+    }
+
+    /// Puts an earlier turn and its answer in front, as `previous_response_id` asks.
+    pub fn follow(&mut self, earlier: &Request, answer: &[Block]) {
+        let asked = earlier.items.iter().skip(earlier.delivery.instructions.into()).cloned();
+        let at = usize::from(self.delivery.instructions);
+        self.items.splice(at..at, asked.chain(answer.iter().map(Item::from)));
+    }
+}
+
+impl Item {
+    pub fn call(&self) -> Option<&Call> {
+        if let Self::Call(call) = self { Some(call) } else { None }
+    }
+
+    pub fn is_assistants(&self) -> bool {
+        matches!(self, Self::Reasoning(_) | Self::Assistant(_) | Self::Call(_))
+    }
+}
+
+impl Content {
+    pub fn text(&self) -> Option<&Text> {
+        match self {
+            Self::Text(text) => Some(text),
+            Self::Image(_) | Self::Attachment { .. } => None,
+        }
+    }
+}
+
+impl From<&Block> for Item {
+    fn from(block: &Block) -> Self {
+        match &block.kind {
+            BlockKind::Reasoning => Self::Reasoning(Text::new(&block.text)),
+            BlockKind::Text => Self::Assistant(Text::new(&block.text)),
+            BlockKind::Call { id, name } => {
+                Self::Call(Call::new(id.clone(), name.clone(), &block.text))
+            }
+        }
+    }
+}
+
+impl Call {
+    /// Servers refuse a history whose arguments do not parse, so broken ones are wrapped.
+    pub fn new(id: String, name: String, arguments: &str) -> Self {
+        let arguments = match arguments.trim() {
+            "" | "null" => Json::empty_object(),
+            text => Json::object(mend_surrogates(text).into_owned())
+                .unwrap_or_else(|broken| json!({ "malformed_arguments": broken }).into()),
+        };
+        Self { id, name, arguments }
+    }
+}
+
+impl Tool {
+    pub fn function(
+        name: String,
+        description: Option<Text>,
+        schema: Option<Json>,
+        strict: Option<bool>,
+    ) -> Self {
+        let schema = schema.unwrap_or_else(|| json!({ "type": "object", "properties": {} }).into());
+        Self { name, description, schema, strict, nested: None, free_form: false }
+    }
+}
+
+/// For each call its result and that result's place: by id, or where there is none by name or order.
+pub(crate) fn pair<'a>(calls: &[&Call], run: &'a [Item]) -> Vec<Option<(usize, &'a ToolResult)>> {
+    let mut waiting: HashMap<(&str, &str), Vec<_>> = HashMap::new();
+    for (at, item) in run.iter().enumerate().rev() {
+        if let Item::Result(result) = item {
+            let name = if result.call_id.is_empty() { &*result.name } else { "" };
+            waiting.entry((&result.call_id, name)).or_default().push((at, result));
+        }
+    }
+    let mut take = |key| waiting.get_mut(&key)?.pop();
+    let mut pairs = Vec::with_capacity(calls.len());
+    for call in calls {
+        let found = if call.id.is_empty() { None } else { take((&*call.id, "")) };
+        pairs.push(found.or_else(|| take(("", &*call.name))).or_else(|| take(("", ""))));
+    }
+    pairs
+}

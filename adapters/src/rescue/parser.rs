@@ -1,0 +1,209 @@
+//! Reads one call by a format's steps, from text that may still be growing.
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::formats::{Spelling, Step, Tags};
+use crate::Request;
+use crate::calls::{RawCall, Shape, declared_name, mend_syntax};
+use crate::json::{self, Lexer, MAX_DEPTH};
+
+const LONGEST_NAME: usize = 256;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Miss {
+    /// More text could still make it a call.
+    Unfinished,
+    NoCall,
+}
+
+pub struct Parser<'a> {
+    /// What has not been read.
+    pub rest: &'a str,
+    /// No more text will come.
+    pub ended: bool,
+    pub request: &'a Request,
+}
+
+impl<'a> Parser<'a> {
+    pub fn calls(&mut self, steps: &[Step]) -> Result<Vec<RawCall>, Miss> {
+        let (mut call, mut enveloped) = (RawCall::default(), Vec::new());
+        for step in steps {
+            match step {
+                Step::Word(word) => self.word(word)?,
+                Step::Maybe(word) => drop(self.maybe(word)?),
+                Step::Between(marker) if self.maybe(marker)? => drop(self.identifier()?),
+                Step::Between(_) => {}
+                Step::Name => call.name = self.identifier().and_then(|name| self.declared(name))?,
+                Step::Object => call.arguments = self.json(&['{'])?.into(),
+                Step::Envelope => enveloped = self.envelope()?,
+                Step::Pairs(tags) => call.arguments = self.pairs(tags, &call.name)?,
+                Step::Quoted(quote) => self.quoted(quote, &mut call.arguments, 0)?,
+            }
+        }
+        Ok(if enveloped.is_empty() { vec![call] } else { enveloped })
+    }
+
+    fn out_of_text(&self) -> Miss {
+        if self.ended { Miss::NoCall } else { Miss::Unfinished }
+    }
+
+    fn word(&mut self, word: &str) -> Result<(), Miss> {
+        let rest = self.rest.trim_start();
+        match rest.strip_prefix(word) {
+            Some(after) => self.rest = after,
+            None if word.starts_with(rest) => return Err(self.out_of_text()),
+            None => return Err(Miss::NoCall),
+        }
+        Ok(())
+    }
+
+    fn maybe(&mut self, word: &str) -> Result<bool, Miss> {
+        match self.word(word) {
+            Err(Miss::Unfinished) => Err(Miss::Unfinished),
+            found => Ok(found.is_ok()),
+        }
+    }
+
+    fn identifier(&mut self) -> Result<&'a str, Miss> {
+        let rest = self.rest.trim_start();
+        let mut letters = rest.char_indices().take(LONGEST_NAME);
+        match letters.find(|&(_, letter)| !letter.is_alphanumeric() && !"_-.$".contains(letter)) {
+            None if rest.len() < LONGEST_NAME => Err(self.out_of_text()),
+            None | Some((0, _)) => Err(Miss::NoCall),
+            Some((end, _)) => {
+                self.rest = &rest[end..];
+                Ok(&rest[..end])
+            }
+        }
+    }
+
+    fn declared(&self, name: &str) -> Result<String, Miss> {
+        declared_name(name, self.request).map(Into::into).ok_or(Miss::NoCall)
+    }
+
+    /// Everything up to `end`, which is consumed too.
+    fn until(&mut self, end: &str) -> Result<&'a str, Miss> {
+        let (inside, after) = self.rest.split_once(end).ok_or_else(|| self.exhausted())?;
+        self.rest = after;
+        Ok(inside)
+    }
+
+    /// Text that has been searched in vain is not searched again from each marker inside it.
+    fn exhausted(&mut self) -> Miss {
+        self.rest = &self.rest[self.rest.len()..];
+        self.out_of_text()
+    }
+
+    fn json(&mut self, openers: &[char]) -> Result<&'a str, Miss> {
+        let rest = self.rest.trim_start();
+        if rest.is_empty() {
+            return Err(self.out_of_text());
+        }
+        let inside = rest.strip_prefix(openers).ok_or(Miss::NoCall)?.trim_start();
+        if !inside.is_empty() && !inside.starts_with(['"', '{', '}']) {
+            return Err(Miss::NoCall);
+        }
+        let end = Lexer::default().close(rest).ok_or_else(|| self.exhausted())?;
+        self.rest = &rest[end..];
+        Ok(&rest[..end])
+    }
+
+    fn envelope(&mut self) -> Result<Vec<RawCall>, Miss> {
+        #[derive(Deserialize)]
+        struct Wrapped<'a> {
+            name: String,
+            #[serde(borrow, alias = "parameters")]
+            arguments: &'a RawValue,
+        }
+
+        let text = self.json(&['{', '['])?;
+        let list = if text.starts_with('[') {
+            format!("{{\"all\":{text}}}")
+        } else {
+            format!("{{\"all\":[{text}]}}")
+        };
+        let list = mend_syntax(&list, &mut Vec::new()).map_err(|_| Miss::NoCall)?;
+        let all: std::collections::HashMap<&str, Vec<Wrapped>> =
+            serde_json::from_str(&list).map_err(|_| Miss::NoCall)?;
+        let unwrap = |call: Wrapped| {
+            Ok(RawCall { name: self.declared(&call.name)?, arguments: call.arguments.get().into() })
+        };
+        all.into_values().flatten().map(unwrap).collect()
+    }
+
+    fn pairs(&mut self, tags: &Tags, tool: &str) -> Result<String, Miss> {
+        let mut pairs = Vec::new();
+        while self.maybe(tags.open)? {
+            let key = self.identifier()?;
+            self.word(tags.after_key)?;
+            let spelling = self.spelling(tags)?;
+            let mut value = self.until(tags.close)?;
+            if tags.padded {
+                value = value.strip_prefix('\n').unwrap_or(value);
+                value = value.strip_suffix('\n').unwrap_or(value);
+            }
+            pairs.push((key, value, spelling));
+        }
+        let schema =
+            self.request.tool(tool).and_then(|tool| tool.schema.value()).unwrap_or_default();
+        let members = pairs.into_iter().map(|(key, value, spelling)| {
+            let json = match spelling {
+                Spelling::Text => None,
+                Spelling::Json => json::is_valid(value).then(|| value.into()),
+                Spelling::BySchema => Shape::new(&schema).member(key).unquoted(value),
+            };
+            format!(
+                "{}:{}",
+                Value::from(key),
+                json.unwrap_or_else(|| Value::from(value).to_string())
+            )
+        });
+        Ok(format!("{{{}}}", members.collect::<Vec<_>>().join(",")))
+    }
+
+    fn spelling(&mut self, tags: &Tags) -> Result<Spelling, Miss> {
+        for &(word, spelling) in tags.before_value {
+            if self.maybe(word)? {
+                return Ok(spelling);
+            }
+        }
+        if tags.before_value.is_empty() { Ok(Spelling::BySchema) } else { Err(Miss::NoCall) }
+    }
+
+    /// Rewrites one of Gemma's values as JSON.
+    fn quoted(&mut self, quote: &str, out: &mut String, depth: usize) -> Result<(), Miss> {
+        if depth > 0 && self.maybe(quote)? {
+            out.push_str(&Value::from(self.until(quote)?).to_string());
+            return Ok(());
+        }
+        let (open, close) = match () {
+            () if depth == MAX_DEPTH => return Err(Miss::NoCall),
+            () if self.maybe("{")? => ("{", "}"),
+            () if depth == 0 => return Err(Miss::NoCall),
+            () if self.maybe("[")? => ("[", "]"),
+            () => {
+                let scalar = self.identifier()?;
+                out.push_str(scalar);
+                return if json::is_valid(scalar) { Ok(()) } else { Err(Miss::NoCall) };
+            }
+        };
+        out.push_str(open);
+        let mut first = true;
+        while !self.maybe(close)? {
+            if !std::mem::take(&mut first) {
+                self.word(",")?;
+                out.push(',');
+            }
+            if open == "{" {
+                let key = if self.maybe(quote)? { self.until(quote)? } else { self.identifier()? };
+                self.word(":")?;
+                out.extend([&Value::from(key).to_string(), ":"]);
+            }
+            self.quoted(quote, out, depth + 1)?;
+        }
+        out.push_str(close);
+        Ok(())
+    }
+}

@@ -1,0 +1,4 @@
+//! Chat Completions, as local servers speak it.
+
+pub mod request;
+pub mod stream;

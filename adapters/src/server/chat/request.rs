@@ -1,0 +1,120 @@
+use serde_json::{Map, Value, json};
+
+use crate::json::{list, put};
+use crate::request::{Format, LastWord, Omitted, Request, Settings, ToolChoice};
+use crate::server::ollama::request::RUNNER_OPTIONS;
+use crate::server::prompt::{Message, Part};
+use crate::server::{Target, Traits, known_effort};
+
+/// Writes the messages, and returns the body's small fields.
+pub fn encode(
+    request: &Request,
+    messages: &[Message],
+    target: Target,
+    out: &mut Vec<u8>,
+    omitted: &mut Omitted,
+) -> Map<String, Value> {
+    let (settings, traits) = (&request.settings, target.kind.traits());
+    list(out, messages, |out, one| message(one, traits, out));
+
+    let mut fields = Map::new();
+    let mut set = |name: &str, value: Option<Value>| {
+        fields.extend(value.map(|value| (name.to_owned(), value)))
+    };
+    set("model", Some(target.model.id.as_str().into()));
+    set("stream_options", Some(json!({ "include_usage": true })));
+    set("max_tokens", target.max_tokens.or(traits.output_limit).map(Into::into));
+    set("stop", (!settings.stop.is_empty()).then(|| json!(settings.stop)));
+    set("response_format", settings.format.as_ref().map(response_format));
+    set("reasoning_effort", settings.effort.as_deref().map(|effort| known_effort(effort).into()));
+    match settings.thinking {
+        Some(on) if traits.template_arguments => {
+            set("chat_template_kwargs", Some(json!({ "enable_thinking": on })))
+        }
+        Some(_) => drop(omitted.insert("thinking".into())),
+        None => {}
+    }
+    if !settings.tools.is_empty() {
+        set("tool_choice", tool_choice(settings, traits, omitted));
+        set(
+            "parallel_tool_calls",
+            settings.parallel_calls.or(traits.ask_for_parallel.then_some(true)).map(Into::into),
+        );
+    }
+    if settings.last_word == LastWord::Prefill
+        && matches!(messages.last(), Some(Message::Assistant { .. }))
+    {
+        traits.continuation.iter().for_each(|&(flag, on)| set(flag, Some(on.into())));
+    }
+    target.progress_flags(settings).for_each(|flag| set(flag, Some(true.into())));
+    for (name, value) in &settings.options {
+        if RUNNER_OPTIONS.contains(&name.as_str()) || name == "keep_alive" {
+            omitted.insert(name.clone());
+        } else {
+            fields.insert(name.clone(), value.clone());
+        }
+    }
+    fields
+}
+
+fn message(message: &Message, traits: &Traits, out: &mut Vec<u8>) {
+    match message {
+        Message::System(text) => put!(out, r#"{"role":"system","content":"# {text[..]}),
+        Message::User(parts) => {
+            put!(out, r#"{"role":"user","content":"#);
+            match parts.iter().map(Part::text).collect::<Option<Vec<_>>>() {
+                Some(only_text) => put!(out, { only_text[..] }),
+                None => list(out, parts, |out, part| match part {
+                    Part::Text(text) => put!(out, r#"{"type":"text","text":"# {**text} "}"),
+                    Part::Image(url) => {
+                        put!(out, r#"{"type":"image_url","image_url":{"url":"# {url} "}}")
+                    }
+                    Part::Other(part) => put!(out, { part }),
+                }),
+            }
+        }
+        Message::Assistant { reasoning, text, calls } => {
+            put!(out, r#"{"role":"assistant","content":"# {text[..]});
+            for field in traits.reasoning_fields.iter().filter(|_| !reasoning.is_empty()) {
+                put!(out, "," {field} ":" {reasoning[..]});
+            }
+            if !calls.is_empty() {
+                put!(out, r#","tool_calls":"#);
+                list(out, calls, |out, (id, call)| {
+                    put!(out, r#"{"id":"# {**id} r#","type":"function","function":{"name":"# {call.name});
+                    put!(out, r#","arguments":"# {call.arguments.as_str()} "}}");
+                });
+            }
+        }
+        Message::Tool { call_id, text, .. } => {
+            put!(out, r#"{"role":"tool","tool_call_id":"# {**call_id} r#","content":"# {text[..]});
+        }
+    }
+    put!(out, "}");
+}
+
+fn tool_choice(settings: &Settings, traits: &Traits, omitted: &mut Omitted) -> Option<Value> {
+    match &settings.tool_choice {
+        ToolChoice::Auto => None,
+        ToolChoice::None => traits.tool_choice.then(|| "none".into()),
+        _ if !traits.tool_choice => {
+            omitted.insert("tool_choice".into());
+            None
+        }
+        ToolChoice::Named(name) if traits.named_choice => {
+            Some(json!({ "type": "function", "function": { "name": name } }))
+        }
+        ToolChoice::Named(_) | ToolChoice::Required => Some("required".into()),
+    }
+}
+
+fn response_format(format: &Format) -> Value {
+    let Format::Schema { name, schema, strict } = format else {
+        return json!({ "type": "json_object" });
+    };
+    let mut spec = json!({ "name": name.as_deref().unwrap_or("output"), "schema": schema });
+    if let Some(strict) = strict {
+        spec["strict"] = (*strict).into();
+    }
+    json!({ "type": "json_schema", "json_schema": spec })
+}

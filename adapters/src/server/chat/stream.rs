@@ -1,0 +1,184 @@
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::answer::{StopReason, Usage};
+use crate::calls::Fragment;
+use crate::server::{Piece, Sink, Str, refusal, said, unreadable};
+use crate::{Failure, FailureKind};
+
+/// A chunk, or the whole completion from a server that would not stream.
+#[derive(Deserialize)]
+struct Chunk<'a> {
+    #[serde(borrow)]
+    choices: Option<Vec<Choice<'a>>>,
+    usage: Option<Counts>,
+    prompt_progress: Option<Prefill>,
+    error: Option<IgnoredAny>,
+    /// SGLang's errors are flat.
+    message: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct Choice<'a> {
+    #[serde(borrow)]
+    delta: Option<Delta<'a>>,
+    message: Option<Box<Delta<'a>>>,
+    finish_reason: Option<Str<'a>>,
+    /// The stop sequence that struck, from vLLM or SGLang.
+    #[serde(alias = "matched_stop")]
+    stop_reason: Option<Box<Value>>,
+    token_ids: Option<Vec<IgnoredAny>>,
+}
+
+#[derive(Deserialize)]
+struct Delta<'a> {
+    #[serde(borrow)]
+    content: Option<Str<'a>>,
+    refusal: Option<Str<'a>>,
+    reasoning_content: Option<Str<'a>>,
+    reasoning: Option<Str<'a>>,
+    tool_calls: Option<Vec<CallDelta<'a>>>,
+}
+
+#[derive(Deserialize)]
+pub struct CallDelta<'a> {
+    index: Option<i64>,
+    #[serde(borrow)]
+    id: Option<Str<'a>>,
+    function: Option<Function<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Function<'a> {
+    #[serde(borrow)]
+    name: Option<Str<'a>>,
+    arguments: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Counts {
+    prompt_tokens: Option<u64>,
+    completion_tokens: Option<u64>,
+    prompt_tokens_details: Option<Details>,
+    completion_tokens_details: Option<Details>,
+}
+
+#[derive(Deserialize)]
+struct Details {
+    cached_tokens: Option<u64>,
+    reasoning_tokens: Option<u64>,
+}
+
+#[derive(Deserialize)]
+struct Prefill {
+    processed: u64,
+    total: u64,
+}
+
+pub fn decode(data: &str, sink: &mut impl Sink) -> Result<(), Failure> {
+    match data.trim() {
+        "[DONE]" => return sink(Piece::Done),
+        "" => return sink(Piece::Keepalive),
+        _ => {}
+    }
+    let chunk: Chunk = serde_json::from_str(data).map_err(unreadable)?;
+    if chunk.error.is_some() || (chunk.message.is_some() && chunk.choices.is_none()) {
+        return Err(refusal::in_stream(data));
+    }
+    sink(
+        chunk.prompt_progress.map_or(Piece::Empty, |read| Piece::Prefill {
+            done: read.processed,
+            total: read.total,
+        }),
+    )?;
+    if let Some(choice) = chunk.choices.iter().flatten().next() {
+        read_choice(choice, sink)?;
+    }
+    chunk.usage.map_or(Ok(()), |counts| {
+        sink(Piece::Usage(Usage {
+            input: counts.prompt_tokens.unwrap_or(0),
+            output: counts.completion_tokens.unwrap_or(0),
+            cached: counts
+                .prompt_tokens_details
+                .and_then(|details| details.cached_tokens)
+                .unwrap_or(0),
+            reasoning: counts
+                .completion_tokens_details
+                .and_then(|details| details.reasoning_tokens)
+                .unwrap_or(0),
+        }))
+    })
+}
+
+/// mlx-lm's comments count the prompt tokens that it has read: `keepalive 2048/9000`.
+pub fn comment(text: &str) -> Piece<'static> {
+    let counts = || {
+        let (done, total) = text.trim().strip_prefix("keepalive ")?.split_once('/')?;
+        Some(Piece::Prefill { done: done.parse().ok()?, total: total.parse().ok()? })
+    };
+    counts().unwrap_or(Piece::Keepalive)
+}
+
+fn read_choice(choice: &Choice, sink: &mut impl Sink) -> Result<(), Failure> {
+    if let Some(delta) = choice.delta.as_ref().or(choice.message.as_deref()) {
+        let reasoning = said(&delta.reasoning_content).or(said(&delta.reasoning));
+        let text = said(&delta.content).or(said(&delta.refusal));
+        let calls = delta.tool_calls.as_deref().unwrap_or_default();
+        let counted = choice.token_ids.as_ref().is_some_and(|tokens| !tokens.is_empty());
+        read_output(reasoning, text, calls, counted, sink)?;
+    }
+    let reason = match said(&choice.finish_reason) {
+        None => return Ok(()),
+        Some("length") => StopReason::Length,
+        Some("tool_calls" | "function_call") => StopReason::Calls,
+        Some("content_filter") => StopReason::Filtered,
+        Some(reason @ ("abort" | "error")) => {
+            let message = format!(
+                "the model server gave up on the generation, with the finish reason {reason:?}"
+            );
+            return Err(Failure::new(FailureKind::ServerError, message));
+        }
+        Some(_) => match choice.stop_reason.as_deref() {
+            Some(Value::String(sequence)) => StopReason::Sequence(sequence.clone()),
+            _ => StopReason::End,
+        },
+    };
+    sink(Piece::Stop(reason))
+}
+
+/// The output of one event, in the order in which a model writes it.
+pub fn read_output(
+    reasoning: Option<&str>,
+    text: Option<&str>,
+    calls: &[CallDelta],
+    counted: bool,
+    sink: &mut impl Sink,
+) -> Result<(), Failure> {
+    if counted && reasoning.is_none() && text.is_none() && calls.is_empty() {
+        return sink(Piece::Withheld);
+    }
+    reasoning
+        .map(Piece::Reasoning)
+        .into_iter()
+        .chain(text.map(Piece::Text))
+        .try_for_each(&mut *sink)?;
+    for call in calls {
+        let function = call.function.as_ref();
+        let raw = function.and_then(|function| function.arguments).map_or("", RawValue::get);
+        // Arguments are text as a rule, and an object from some servers.
+        let unquoted: Option<Str> = raw
+            .starts_with('"')
+            .then(|| serde_json::from_str(raw))
+            .transpose()
+            .map_err(unreadable)?;
+        sink(Piece::Call(Fragment {
+            index: call.index,
+            id: said(&call.id),
+            name: function.and_then(|function| said(&function.name)),
+            arguments: unquoted.as_ref().map_or(raw, |text| &text.0),
+        }))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,185 @@
+//! The dialects that model servers speak: one request encoder and one stream decoder for each.
+
+pub mod catalog;
+mod chat;
+mod count;
+mod framing;
+mod kind;
+mod ollama;
+mod prompt;
+pub mod refusal;
+mod schema;
+
+use std::borrow::Cow;
+
+use serde_json::{Map, Value};
+
+pub use count::Counting;
+pub use kind::{Kind, Protocol, Traits};
+
+use crate::answer::{StopReason, Usage};
+use crate::calls::Fragment;
+use crate::json::{self, list, put};
+use crate::request::{Omitted, Settings, ToolChoice};
+use crate::{Failure, FailureKind, Request};
+use catalog::Model;
+use framing::{Frame, Framing};
+
+/// Where a request goes, and what earlier tries have taught about that server.
+#[derive(Clone, Copy, Debug)]
+pub struct Target<'a> {
+    pub kind: Kind,
+    pub model: &'a Model,
+    pub max_tokens: Option<u64>,
+    /// Ask the server to show that it is working while it has no output to send.
+    pub progress: bool,
+    /// An alias's settings, merged over the finished body.
+    pub overrides: Option<&'a Map<String, Value>>,
+}
+
+impl Target<'_> {
+    fn progress_flags(self, settings: &Settings) -> impl Iterator<Item = &'static str> {
+        let traits = self.kind.traits();
+        let buffering = traits.buffering_flag.filter(|_| !settings.tools.is_empty());
+        traits.prefill_flag.into_iter().chain(buffering).filter(move |_| self.progress)
+    }
+}
+
+/// Local servers know three levels and refuse the vendors' others.
+fn known_effort(effort: &str) -> &str {
+    match effort {
+        "minimal" => "low",
+        "xhigh" | "max" => "high",
+        level => level,
+    }
+}
+
+/// Where a server of this kind takes the request, or the error that names the path to use.
+pub fn path(request: &Request, kind: Kind) -> Result<&'static str, Failure> {
+    request
+        .settings
+        .relayed
+        .as_ref()
+        .map_or(Ok(kind.traits().protocol.path()), |relayed| relayed.path_on(kind))
+}
+
+/// The body to post to [`path`]. What it cannot carry is added to `omitted`.
+pub fn encode(request: &Request, target: Target, omitted: &mut Omitted) -> Vec<u8> {
+    if let Some(relayed) = &request.settings.relayed {
+        return relayed.encode(target);
+    }
+    let mut out = Vec::with_capacity(request.size() + 1024);
+    let messages = prompt::messages(request, target, omitted);
+    put!(&mut out, r#"{"messages":"#);
+    let mut fields = match target.kind.traits().protocol {
+        Protocol::Chat => chat::request::encode(request, &messages, target, &mut out, omitted),
+        Protocol::Ollama => ollama::request::encode(request, &messages, target, &mut out, omitted),
+    };
+    tools(request, target, &mut out);
+    if let Some(overrides) = target.overrides {
+        json::merge(&mut fields, overrides);
+    }
+    for (name, value) in &fields {
+        put!(&mut out, "," {name} ":" {value});
+    }
+    put!(&mut out, r#","stream":true}"#);
+    out
+}
+
+fn tools(request: &Request, target: Target, out: &mut Vec<u8>) {
+    let traits = target.kind.traits();
+    // A server that ignores the choice is shown only the tools that it may use.
+    let offered =
+        request.settings.tools.iter().filter(|tool| match &request.settings.tool_choice {
+            ToolChoice::Named(name) => traits.named_choice || tool.name == *name,
+            ToolChoice::None => traits.tool_choice,
+            ToolChoice::Auto | ToolChoice::Required => true,
+        });
+    if offered.clone().next().is_none() {
+        return;
+    }
+    put!(out, r#","tools":"#);
+    list(out, offered, |out, tool| {
+        put!(out, r#"{"type":"function","function":{"name":"# {tool.name});
+        // Several templates fail on a tool that has no description at all.
+        put!(out, r#","description":"# {tool.description.as_ref().unwrap_or(&Default::default())});
+        put!(out, r#","parameters":"# {*schema::relaxed(&tool.schema, traits.schemas)});
+        if let Some(strict) = tool.strict {
+            put!(out, r#","strict":"# {strict});
+        }
+        put!(out, "}}");
+    });
+}
+
+/// One fact from a server's stream, before calls are assembled and checked.
+#[derive(Debug, PartialEq)]
+pub enum Piece<'a> {
+    Reasoning(&'a str),
+    Text(&'a str),
+    Call(Fragment<'a>),
+    /// Prompt tokens read so far, out of all.
+    Prefill {
+        done: u64,
+        total: u64,
+    },
+    /// A token that the server's own parser holds back.
+    Withheld,
+    /// An event with nothing in it.
+    Empty,
+    /// A comment, which may come from a timer and so proves no progress.
+    Keepalive,
+    Stop(StopReason),
+    Usage(Usage),
+    /// Nothing more will come.
+    Done,
+}
+
+/// A string from a stream, borrowed unless it has escapes.
+#[derive(serde::Deserialize)]
+struct Str<'a>(#[serde(borrow)] Cow<'a, str>);
+
+/// The text of a field that servers leave out, send as `null` or send empty, all to one effect.
+fn said<'a>(field: &'a Option<Str>) -> Option<&'a str> {
+    field.as_ref().map(|text| &*text.0).filter(|text| !text.is_empty())
+}
+
+fn unreadable(error: serde_json::Error) -> Failure {
+    let kind = if error.is_eof() { FailureKind::Truncated } else { FailureKind::BadStream };
+    Failure::new(kind, format!("the model server sent an event that cannot be read: {error}"))
+}
+
+/// Takes the pieces of a stream in order.
+pub trait Sink: FnMut(Piece) -> Result<(), Failure> {}
+impl<F: FnMut(Piece) -> Result<(), Failure>> Sink for F {}
+
+/// Reads a response body, however its bytes are split.
+pub struct Decoder {
+    protocol: Protocol,
+    framing: Framing,
+}
+
+impl Decoder {
+    pub fn new(protocol: Protocol, event_limit: usize) -> Self {
+        Self { protocol, framing: Framing::new(protocol, event_limit) }
+    }
+
+    pub fn push(&mut self, bytes: &[u8], sink: &mut impl Sink) -> Result<(), Failure> {
+        self.framing.push(bytes, &mut |frame| decode(self.protocol, frame, sink))
+    }
+
+    /// The body has ended, perhaps inside its last event.
+    pub fn end(&mut self, sink: &mut impl Sink) -> Result<(), Failure> {
+        self.framing.end(&mut |frame| decode(self.protocol, frame, sink))
+    }
+}
+
+fn decode(protocol: Protocol, frame: Frame, sink: &mut impl Sink) -> Result<(), Failure> {
+    match (frame, protocol) {
+        (Frame::Comment(comment), _) => sink(chat::stream::comment(comment)),
+        (Frame::Error(body), _) => Err(refusal::in_stream(body)),
+        (Frame::Data(data), Protocol::Chat) => {
+            chat::stream::decode(&json::mend_surrogates(data), sink)
+        }
+        (Frame::Data(line), Protocol::Ollama) => ollama::stream::decode(line, sink),
+    }
+}

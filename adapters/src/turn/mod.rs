@@ -1,0 +1,339 @@
+//! One answer from a server: bytes in, blocks out, calls held for the checkpoint.
+
+mod prose;
+mod think;
+
+use std::sync::Arc;
+
+use prose::Prose;
+use serde::Serialize;
+use think::Think;
+
+use crate::answer::{Answer, Block, BlockKind, StopReason, Usage};
+use crate::calls::{Assembler, Checkpoint, Ending, Flow, declared_name};
+use crate::relay::Verbatim;
+use crate::request::ToolChoice;
+use crate::server::{Decoder, Piece, Protocol};
+use crate::{Failure, FailureKind, Request};
+
+/// An end-of-turn token and some white space can be counted for an empty answer; more cannot.
+const TOKENS_FOR_NOTHING: u64 = 8;
+
+#[derive(Clone, Debug)]
+pub struct Rules {
+    /// Makes call ids unique across turns; servers' own ids are not.
+    pub generation: String,
+    /// Bytes of a call that are held in full, and so may be asked for again.
+    pub hold: usize,
+    /// Questions per bad call.
+    pub reask: usize,
+    pub rescue: bool,
+    pub event_limit: usize,
+    pub output_limit: usize,
+}
+
+impl Rules {
+    pub fn new(generation: &str) -> Self {
+        let generation = generation.into();
+        Self {
+            generation,
+            hold: 2 << 10,
+            reask: 1,
+            rescue: true,
+            event_limit: 32 << 20,
+            output_limit: 64 << 20,
+        }
+    }
+
+    pub(crate) fn call(&self, position: usize, name: String) -> BlockKind {
+        BlockKind::Call { id: format!("call_{}_{position}", self.generation), name }
+    }
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    strum::IntoStaticStr,
+    strum::EnumString,
+    strum::EnumIter,
+    strum::EnumCount,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Phase {
+    #[default]
+    Queued,
+    Loading,
+    Prefill,
+    Thinking,
+    Writing,
+    /// The server or the gateway holds a call until it is whole.
+    Buffering,
+}
+
+/// What the stream has shown of the server's work.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Activity {
+    /// `None` until the stream tells.
+    pub phase: Option<Phase>,
+    pub prefill: Option<(u64, u64)>,
+    /// Events with data in them; comments do not count.
+    pub events: u64,
+    /// Events that carried output, which is mostly one token each.
+    pub tokens: u64,
+    /// Those of them that were text or reasoning.
+    pub words: u64,
+    /// The size of all output so far.
+    pub bytes: usize,
+    /// The finish reason has come, and usage may follow.
+    pub stopped: bool,
+    pub done: bool,
+}
+
+enum Body {
+    Decoded(Decoder),
+    Verbatim(Verbatim),
+}
+
+pub struct Turn {
+    body: Body,
+    state: State,
+}
+
+struct State {
+    request: Arc<Request>,
+    rules: Rules,
+    think: Think,
+    prose: Prose,
+    calls: Assembler,
+    flow: Option<Flow>,
+    stop: Option<StopReason>,
+    usage: Option<Usage>,
+    activity: Activity,
+}
+
+impl Turn {
+    pub fn new(request: Arc<Request>, rules: Rules, protocol: Protocol) -> Self {
+        let settings = &request.settings;
+        let may_call = !settings.tools.is_empty() && settings.tool_choice != ToolChoice::None;
+        let body = match &settings.relayed {
+            Some(relayed) => Body::Verbatim(relayed.response(request.delivery.stream)),
+            None => Body::Decoded(Decoder::new(protocol, rules.event_limit)),
+        };
+        let state = State {
+            prose: Prose::new(rules.rescue && may_call && settings.format.is_none()),
+            think: Think::default(),
+            calls: Assembler::default(),
+            flow: None,
+            stop: None,
+            usage: None,
+            activity: Activity::default(),
+            request,
+            rules,
+        };
+        Self { body, state }
+    }
+
+    /// Reads more of the response body.
+    pub fn push(&mut self, bytes: &[u8], answer: &mut Answer) -> Result<(), Failure> {
+        match &mut self.body {
+            Body::Decoded(decoder) => {
+                decoder.push(bytes, &mut |piece: Piece| self.state.take(piece, answer))
+            }
+            Body::Verbatim(verbatim) => {
+                let data = u64::from(!bytes.starts_with(b":"));
+                let activity = &mut self.state.activity;
+                (activity.events, activity.tokens) =
+                    (activity.events + data, activity.tokens + data);
+                activity.words = activity.tokens;
+                verbatim.push(bytes, answer);
+                self.state.count(bytes.len(), answer)
+            }
+        }
+    }
+
+    pub fn activity(&self) -> Activity {
+        self.state.activity
+    }
+
+    /// The tool being written and the size of its arguments. An undeclared name may be anything.
+    pub fn current_call(&self) -> Option<(&str, usize)> {
+        let call = self.state.calls.last()?;
+        Some((declared_name(&call.name, &self.state.request)?, call.arguments.len()))
+    }
+
+    /// The response body has ended.
+    pub fn end(self, answer: &mut Answer) -> Result<Checkpoint, Failure> {
+        let Self { body, mut state } = self;
+        let mut decoder = match body {
+            Body::Decoded(decoder) => decoder,
+            Body::Verbatim(verbatim) => {
+                verbatim.end(answer);
+                state.stop = Some(StopReason::End);
+                return state.end(answer);
+            }
+        };
+        let last_event = decoder.end(&mut |piece: Piece| state.take(piece, answer));
+        match last_event {
+            // Only the usage was cut off.
+            Err(failure) if failure.kind == FailureKind::Truncated && state.stop.is_some() => {
+                state.end(answer)
+            }
+            Err(failure) => Err(failure),
+            Ok(()) => state.end(answer),
+        }
+    }
+}
+
+impl State {
+    fn take(&mut self, piece: Piece, answer: &mut Answer) -> Result<(), Failure> {
+        let Self { think, prose, request, activity, .. } = self;
+        activity.events += u64::from(piece != Piece::Keepalive);
+        let mut write = |kind: &BlockKind, text: &str| {
+            activity.phase =
+                Some(if *kind == BlockKind::Text { Phase::Writing } else { Phase::Thinking });
+            prose.push(kind, text, request, answer);
+        };
+        let bytes = match piece {
+            Piece::Reasoning(text) => {
+                write(&BlockKind::Reasoning, text);
+                self.activity.words += 1;
+                text.len()
+            }
+            Piece::Text(text) => {
+                think.push(text, &mut write);
+                self.activity.words += 1;
+                text.len()
+            }
+            Piece::Call(fragment) => {
+                self.activity.phase = Some(Phase::Buffering);
+                self.calls.push(fragment)?;
+                self.let_flow(answer);
+                [fragment.id, fragment.name].into_iter().flatten().map(str::len).sum::<usize>()
+                    + fragment.arguments.len()
+            }
+            Piece::Withheld => {
+                self.activity.phase = Some(Phase::Buffering);
+                0
+            }
+            other => {
+                self.note(other);
+                return Ok(());
+            }
+        };
+        self.activity.tokens += 1;
+        self.count(bytes, answer)
+    }
+
+    fn count(&mut self, bytes: usize, answer: &Answer) -> Result<(), Failure> {
+        self.activity.bytes += bytes;
+        if self.activity.bytes + answer.blocks.len() * size_of::<Block>() > self.rules.output_limit
+        {
+            let message = format!(
+                "the answer is over {} bytes; raise limits.output",
+                self.rules.output_limit
+            );
+            return Err(Failure::new(FailureKind::OutputTooLarge, message));
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, piece: Piece) {
+        match piece {
+            Piece::Prefill { done, total } => {
+                (self.activity.phase, self.activity.prefill) =
+                    (Some(Phase::Prefill), Some((done, total)));
+            }
+            // Some servers finish once per call, and once more at the end; a cut must not be forgotten.
+            Piece::Stop(reason) if self.stop != Some(StopReason::Length) => {
+                (self.stop, self.activity.stopped) = (Some(reason), true);
+            }
+            Piece::Usage(usage) => self.usage = Some(usage),
+            Piece::Done => self.activity.done = true,
+            _ => {}
+        }
+    }
+
+    /// Opens the first call in the answer once it is past the hold size, and extends it after.
+    fn let_flow(&mut self, answer: &mut Answer) {
+        let Some(call) = self.calls.first().filter(|call| call.arguments.len() > self.rules.hold)
+        else {
+            return;
+        };
+        let unchecked = self.request.settings.tools.is_empty() && !call.name.is_empty();
+        let Some(name) =
+            declared_name(&call.name, &self.request).or(unchecked.then_some(&call.name))
+        else {
+            return;
+        };
+        let flow = self
+            .flow
+            .get_or_insert_with(|| Flow::new(self.request.tool(name).map(|tool| &tool.schema)));
+        if let Some(open) = answer.blocks.last_mut().filter(|_| self.prose.late.is_some()) {
+            return flow.advance(&call.arguments, &mut open.text);
+        }
+        let mut text = String::new();
+        flow.advance(&call.arguments, &mut text);
+        if !text.is_empty() {
+            self.think.end(&mut |kind, text| self.prose.push(kind, text, &self.request, answer));
+            self.prose.stop_rescuing(answer);
+            self.prose.late = Some(Answer::default());
+            answer.blocks.push(Block { kind: self.rules.call(0, name.into()), text, cut: false });
+        }
+    }
+
+    fn end(mut self, answer: &mut Answer) -> Result<Checkpoint, Failure> {
+        let Some(reason) = self.stop else {
+            return Err(Failure::new(
+                FailureKind::Truncated,
+                "the model server's stream ended before the answer did",
+            ));
+        };
+        self.think.end(&mut |kind, text| self.prose.push(kind, text, &self.request, answer));
+        if reason == StopReason::Length || !self.calls.is_empty() {
+            self.prose.stop_rescuing(answer);
+        }
+        let (rescued, found_in) = self.prose.rescue(&self.request, answer);
+        let mends = vec![found_in; rescued.len()];
+        let mut calls = self.calls.into_calls();
+        calls.extend(rescued);
+
+        let estimate = || Usage {
+            input: self.request.estimate_tokens(),
+            output: self.activity.tokens,
+            ..Usage::default()
+        };
+        let usage = self.usage.unwrap_or_else(estimate);
+        if calls.is_empty() {
+            let spent = usage.output > TOKENS_FOR_NOTHING
+                && !matches!(reason, StopReason::Length | StopReason::Filtered);
+            if answer.blocks.is_empty() && (spent || reason == StopReason::Calls) {
+                let message = format!(
+                    "the model wrote {} tokens, but the server passed on nothing: it has probably swallowed a tool call that it could not parse",
+                    usage.output
+                );
+                return Err(Failure::new(FailureKind::SwallowedCall, message));
+            }
+            self.prose.keep_blank(answer);
+        }
+        let reason = match reason {
+            StopReason::Sequence(own) if !self.request.settings.stop.contains(&own) => {
+                StopReason::End
+            }
+            reason => reason,
+        };
+        let flowed = self.prose.late.is_some();
+        let late = self.prose.late.unwrap_or_default().blocks;
+        Ok(Checkpoint::new(
+            self.request,
+            self.rules,
+            Ending { calls, flowed, late, reason, usage, mends },
+        ))
+    }
+}

@@ -1,0 +1,93 @@
+//! `stillhere doctor`: what is misconfigured, and what to do about it.
+
+mod models;
+mod proxy;
+
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use super::remote::Remote;
+use super::serve;
+use super::text::{printable, show};
+use crate::config::{BaseUrl, Config, parse_duration};
+use crate::store::Store;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Test the path to a running gateway through this proxy, and nothing else
+    #[arg(long, value_name = "URL")]
+    via: Option<BaseUrl>,
+    /// The silence to try with --via
+    #[arg(long, value_name = "DURATION", default_value = "70s", value_parser = parse_duration, requires = "via")]
+    silence: Duration,
+    /// Check only this model; trying one loads it
+    #[arg(long, conflicts_with = "via")]
+    model: Option<String>,
+    /// A model server, in place of the configured ones
+    #[arg(long, value_name = "URL", conflicts_with = "via")]
+    upstream: Vec<BaseUrl>,
+}
+
+/// Printed as they are found, since trying a model can take minutes.
+#[derive(Default)]
+struct Findings {
+    faults: usize,
+}
+
+impl Findings {
+    fn good(&self, what: &str) {
+        show(&format!("ok     {}\n", printable(what)));
+    }
+
+    fn warn(&self, what: &str, remedy: &str) {
+        show(&format!("warn   {}\n       {remedy}\n", printable(what)));
+    }
+
+    fn fault(&mut self, what: &str, remedy: &str) {
+        self.faults += 1;
+        show(&format!("FAULT  {}\n       {remedy}\n", printable(what)));
+    }
+}
+
+pub async fn doctor(file: Option<&Path>, options: &Options) -> anyhow::Result<ExitCode> {
+    let mut findings = Findings::default();
+    let config =
+        serve::Options { upstream: options.upstream.clone(), ..Default::default() }.config(file);
+    match (config.and_then(|config| config.check().map(|()| config)), &options.via) {
+        (Err(error), _) => findings.fault(
+            &format!("config: {error:#}"),
+            "Correct it; config.toml in the repository explains each setting.",
+        ),
+        (Ok(config), Some(url)) => {
+            proxy::check(
+                &Remote::new(&config, Some(url.clone()))?,
+                &config,
+                options.silence,
+                &mut findings,
+            )
+            .await
+        }
+        (Ok(config), None) => {
+            check_config(&config, &mut findings).await;
+            models::check(config, options.model.as_deref(), &mut findings).await;
+        }
+    }
+    Ok(if findings.faults == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn check_config(config: &Config, findings: &mut Findings) {
+    findings.good("the config is valid");
+    if config.heartbeat >= Duration::from_secs(30) {
+        findings.warn(
+            "heartbeat is 30 s or more, and Cline gives up after 30 s without a response",
+            "Set heartbeat = \"15s\".",
+        );
+    }
+    let writable = async { Store::at(config.database()?)?.with(|_| Ok(())).await };
+    match writable.await {
+        Ok(()) => findings.good("the state database can be written"),
+        Err(error) => findings
+            .fault(&format!("{error:#}"), "Set state_dir to a folder that this user can write to."),
+    }
+}

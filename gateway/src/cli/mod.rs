@@ -1,0 +1,150 @@
+//! The commands.
+
+mod connect;
+mod demo;
+mod doctor;
+mod remote;
+mod report;
+mod run;
+mod serve;
+mod status;
+mod text;
+
+use std::ffi::OsString;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use remote::Remote;
+use tokio_util::sync::CancellationToken;
+
+use crate::config::{BaseUrl, Config, parse_address, parse_duration};
+use crate::fixtures::{Faults, Fixture, Replay};
+use crate::http::Listener;
+
+/// Where commands and printed settings look for the gateway's key.
+const KEY_VARIABLE: &str = "STILLHERE_KEY";
+
+/// A streaming gateway between coding assistants and local model servers
+#[derive(Parser)]
+#[command(name = "stillhere", version)]
+struct Arguments {
+    /// The config file [default: stillhere/config.toml in the platform's config folder]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    serve: serve::Options,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the gateway; this is the default
+    Serve(serve::Options),
+    /// Show a silent call surviving and two parallel calls arriving, with no model
+    Demo(demo::Options),
+    /// Start a terminal client with the right settings, and a gateway if none runs
+    Run {
+        #[command(flatten)]
+        client: connect::Options,
+        /// Arguments for the client
+        #[arg(last = true)]
+        arguments: Vec<OsString>,
+    },
+    /// Print a client's settings
+    Connect(connect::Options),
+    /// Show what runs now
+    Status {
+        /// Keep it up to date
+        #[arg(long)]
+        watch: bool,
+        /// The gateway [default: where the config says that it listens]
+        #[arg(long)]
+        url: Option<BaseUrl>,
+    },
+    /// Show what failed and what retries cost
+    Report {
+        #[arg(long, value_name = "DURATION", default_value = "7d", value_parser = parse_duration)]
+        since: Duration,
+        #[arg(long)]
+        json: bool,
+    },
+    /// Check the config, the servers and their models, or a proxy in front of the gateway
+    Doctor(doctor::Options),
+    /// Be a model server that plays recorded fixtures
+    Replay {
+        /// A fixture's folder, or a folder of them
+        fixtures: PathBuf,
+        #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7879", value_parser = parse_address)]
+        listen: SocketAddr,
+        /// 2 plays twice as fast, and inf without pauses
+        #[arg(long, value_name = "X", default_value_t = 1.0)]
+        speed: f64,
+        #[command(flatten)]
+        faults: Faults,
+    },
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man,
+}
+
+pub fn main() -> anyhow::Result<ExitCode> {
+    let Arguments { config, serve, command } = Arguments::parse();
+    let misplaced = serve.listen.is_some() || !serve.upstream.is_empty() || serve.record.is_some();
+    anyhow::ensure!(
+        !(misplaced && command.is_some()),
+        "--listen, --upstream and --record go after the command"
+    );
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(execute(config, command.unwrap_or(Command::Serve(serve))))
+}
+
+async fn execute(file: Option<PathBuf>, command: Command) -> anyhow::Result<ExitCode> {
+    let file = file.as_deref();
+    match command {
+        Command::Serve(options) => serve::serve(file, options).await?,
+        Command::Demo(options) => demo::demo(options).await?,
+        Command::Run { client, arguments } => return run::run(file, &client, &arguments).await,
+        Command::Connect(options) => connect::connect(file, &options).await?,
+        Command::Status { watch, url } => {
+            status::status(&Remote::new(&Config::load(file)?, url)?, watch).await?
+        }
+        Command::Report { since, json } => report::report(&Config::load(file)?, since, json)?,
+        Command::Doctor(options) => return doctor::doctor(file, &options).await,
+        Command::Replay { fixtures, listen, speed, faults } => {
+            anyhow::ensure!(speed > 0.0, "--speed must be above 0; inf plays without pauses");
+            anyhow::ensure!(
+                listen.ip().is_loopback(),
+                "replay checks no keys, so it listens on loopback only"
+            );
+            let (fixtures, listener) = (Fixture::load_all(&fixtures)?, Listener::bind(listen)?);
+            eprintln!(
+                "replaying {} fixtures on {}",
+                fixtures.len(),
+                local_url(listener.address()?)
+            );
+            listener.serve(Replay::router(fixtures, speed, faults), CancellationToken::new()).await;
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "stillhere", &mut script);
+            text::show(&String::from_utf8(script)?);
+        }
+        Command::Man => {
+            clap_mangen::Man::new(Arguments::command()).render(&mut std::io::stdout())?
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// How this machine reaches a listener.
+fn local_url(mut address: SocketAddr) -> String {
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    format!("http://{address}")
+}

@@ -1,0 +1,82 @@
+//! How commands talk to a running gateway.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use reqwest::{Client, Method, RequestBuilder};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::local_url;
+use crate::config::{BaseUrl, Config, Secret};
+use crate::upstream::transport::{cause, client};
+
+const PATIENCE: Duration = Duration::from_secs(15);
+
+pub struct Remote {
+    pub url: BaseUrl,
+    key: Option<String>,
+    client: Client,
+}
+
+impl Remote {
+    /// The gateway at `url`, or else where `config` says that it listens.
+    pub fn new(config: &Config, url: Option<BaseUrl>) -> anyhow::Result<Self> {
+        let url =
+            url.map_or_else(|| local_url(config.listen).parse().map_err(anyhow::Error::msg), Ok)?;
+        let configured = config
+            .auth
+            .admin_keys
+            .iter()
+            .chain(&config.auth.keys)
+            .find_map(Secret::key)
+            .map(String::from);
+        let key =
+            std::env::var(super::KEY_VARIABLE).ok().filter(|key| !key.is_empty()).or(configured);
+        Ok(Self {
+            client: client(config.timeouts.connect, url.join("/").scheme() == "https")?,
+            url,
+            key,
+        })
+    }
+
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let (path, query) =
+            path.split_once('?').map_or((path, None), |(path, query)| (path, Some(query)));
+        let mut url = self.url.join(path);
+        url.set_query(query);
+        self.key.iter().fold(self.client.request(method, url), RequestBuilder::bearer_auth)
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<T> {
+        let response = match self.request(Method::GET, path).timeout(PATIENCE).send().await {
+            Ok(response) => response,
+            Err(error) => bail!(
+                "no gateway answers at {}: {}; start one with `stillhere serve`",
+                self.url,
+                cause(&error)
+            ),
+        };
+        match response.status() {
+            reqwest::StatusCode::UNAUTHORIZED => {
+                bail!("the gateway at {} wants a key; set {}", self.url, super::KEY_VARIABLE)
+            }
+            status if !status.is_success() => {
+                let body: Value = response.json().await.unwrap_or_default();
+                bail!(
+                    "{}{path} answers {status} {}",
+                    self.url,
+                    super::text::printable(body["error"]["message"].as_str().unwrap_or_default())
+                );
+            }
+            _ => response
+                .json()
+                .await
+                .with_context(|| format!("what answers at {} is not stillhere", self.url)),
+        }
+    }
+
+    pub async fn is_running(&self) -> bool {
+        self.get::<Value>("/health").await.is_ok_and(|health| health["name"] == "stillhere")
+    }
+}

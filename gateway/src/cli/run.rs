@@ -1,0 +1,73 @@
+//! `stillhere run`: starts a terminal client against the gateway, and edits none of its files.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Context;
+use tokio::process::Command;
+
+use super::connect::terminal::{ANY_KEY, launch};
+use super::connect::{Facts, Options};
+use super::remote::Remote;
+use super::serve::Running;
+use super::{KEY_VARIABLE, local_url};
+use crate::config::Secret;
+use crate::platform::{self, Signals};
+use crate::store::Store;
+use crate::upstream::Network;
+
+pub async fn run(
+    file: Option<&Path>,
+    options: &Options,
+    arguments: &[OsString],
+) -> anyhow::Result<ExitCode> {
+    let mut config = options.config(file)?;
+    let mut remote = Remote::new(&config, options.url.clone())?;
+    let mut own = None;
+    if options.url.is_none() && (!options.upstream.is_empty() || !remote.is_running().await) {
+        // On a port of its own: it ends with this client, so no other must come to rely on it.
+        config.listen = ([127, 0, 0, 1], 0).into();
+        let running =
+            Running::start(config.clone(), Arc::new(Network), Store::at(config.database()?)?)?;
+        eprintln!("stillhere serves this session at {}", local_url(running.address));
+        config.listen = running.address;
+        remote = Remote::new(&config, None)?;
+        own = Some(running);
+    }
+    let facts = Facts::gather(&config, &remote, options).await?;
+    let launch = launch(options.client, &facts)
+        .context("this is no terminal client; `stillhere connect` prints its settings")?;
+
+    let configured = || {
+        config
+            .auth
+            .keys
+            .iter()
+            .chain(&config.auth.admin_keys)
+            .find_map(Secret::key)
+            .unwrap_or(ANY_KEY)
+            .to_owned()
+    };
+    let key =
+        std::env::var(KEY_VARIABLE).ok().filter(|key| !key.is_empty()).unwrap_or_else(configured);
+    let mut signals = Signals::listen()?;
+    let mut command = Command::new(launch.program);
+    // Claude Code would send a key for Anthropic's own service along.
+    command.env_remove("ANTHROPIC_API_KEY").env(launch.key_variable, key).envs(launch.variables);
+    let spawned = command.args(launch.arguments).args(arguments).spawn();
+    let mut child = spawned.with_context(|| {
+        format!("cannot start `{}`; is it installed and on the PATH?", launch.program)
+    })?;
+    let status = loop {
+        tokio::select! {
+            status = child.wait() => break status?,
+            signal = signals.next() => platform::pass_on(signal, &mut child),
+        }
+    };
+    if let Some(running) = own {
+        running.stop(async {}).await?;
+    }
+    Ok(platform::exit_code(status).into())
+}

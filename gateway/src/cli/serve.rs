@@ -1,0 +1,191 @@
+//! `stillhere serve`: starts the gateway, reloads it on SIGHUP and drains it on SIGTERM.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use stillhere_adapters::{Failure, FailureKind};
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
+
+use super::{local_url, text};
+use crate::config::{BaseUrl, Config, LogFormat, Upstream, parse_address};
+use crate::fixtures::Recorder;
+use crate::gateway::Gateway;
+use crate::http::{self, Connections, Listener};
+use crate::platform::{self, Signal, Signals};
+use crate::store::Store;
+use crate::upstream::{Health, Network, Transport, URGENT, USUAL_PORTS};
+
+/// For the last errors to be written once the drain has run out.
+const LAST_WORDS: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Default, clap::Args)]
+pub struct Options {
+    /// The address to listen on [default: 127.0.0.1:7878]
+    #[arg(long, value_name = "ADDR", value_parser = parse_address)]
+    pub listen: Option<SocketAddr>,
+    /// A model server; repeat for several [default: those found on the usual local ports]
+    #[arg(long, value_name = "URL")]
+    pub upstream: Vec<BaseUrl>,
+    /// Write every exchange with a server to this folder, prompts and answers included
+    #[arg(long, value_name = "DIR")]
+    pub record: Option<PathBuf>,
+}
+
+impl Options {
+    pub fn config(&self, file: Option<&Path>) -> anyhow::Result<Config> {
+        let mut config = Config::load(file)?;
+        config.listen = self.listen.unwrap_or(config.listen);
+        if !self.upstream.is_empty() {
+            let configured = |url: &BaseUrl| {
+                config.upstream.iter().find(|upstream| upstream.url == *url).cloned()
+            };
+            config.upstream = self
+                .upstream
+                .iter()
+                .map(|url| configured(url).unwrap_or_else(|| Upstream::at(url.clone())))
+                .collect();
+        }
+        Ok(config)
+    }
+}
+
+pub struct Running {
+    pub gateway: Arc<Gateway>,
+    pub address: SocketAddr,
+    accepting: JoinHandle<Connections>,
+}
+
+impl Running {
+    pub fn start(
+        config: Config,
+        transport: Arc<dyn Transport>,
+        store: Store,
+    ) -> anyhow::Result<Self> {
+        config.check()?;
+        let listener = Listener::bind(config.listen)?;
+        let address = listener.address()?;
+        let gateway = Gateway::new(config, transport, store);
+        let accepting = tokio::spawn(
+            listener.serve(http::router(Arc::clone(&gateway)), gateway.draining.clone()),
+        );
+        Ok(Self { gateway, address, accepting })
+    }
+
+    /// Lets running answers finish until `patience` ends, then ends the rest with an error.
+    pub async fn stop(self, patience: impl Future<Output = ()>) -> anyhow::Result<()> {
+        let gateway = self.gateway;
+        gateway.draining.cancel();
+        let connections = self.accepting.await?;
+        let settled = async || {
+            connections.wait().await;
+            while !gateway.generations.is_empty() {
+                gateway
+                    .generations
+                    .all()
+                    .iter()
+                    .for_each(|generation| generation.drop_if_unreachable());
+                sleep(Duration::from_millis(20)).await;
+            }
+        };
+        tokio::select! {
+            () = settled() => {}
+            () = patience => {
+                let failure = Failure::new(FailureKind::ShuttingDown, "the gateway was stopped before the answer was complete");
+                gateway.generations.all().iter().for_each(|generation| generation.cancel(failure.clone()));
+                let _ = timeout(LAST_WORDS, settled()).await;
+            }
+        }
+        gateway.observer.ledger.flush().await;
+        Ok(())
+    }
+}
+
+pub async fn serve(file: Option<&Path>, options: Options) -> anyhow::Result<()> {
+    let config = options.config(file)?;
+    start_log(config.log);
+    let transport: Arc<dyn Transport> = match &options.record {
+        Some(folder) => {
+            platform::private_dir(folder)
+                .with_context(|| format!("cannot record to {}", folder.display()))?;
+            Arc::new(Recorder::new(Network, folder.clone()))
+        }
+        None => Arc::new(Network),
+    };
+    let mut signals = Signals::listen()?;
+    let store = Store::at(config.database()?)?;
+    let running = Running::start(config, transport, store)?;
+    tokio::spawn(announce(Arc::clone(&running.gateway), running.address));
+
+    while signals.next().await == Signal::Hangup {
+        match reload(&running.gateway, options.config(file)) {
+            Ok(()) => tracing::info!("the config was reloaded"),
+            Err(error) => tracing::error!(error = format!("{error:#}"), "the old config stays"),
+        }
+    }
+    let drain = running.gateway.setup().config.timeouts.drain;
+    tracing::info!(
+        "stopping: running answers have {} to finish; signal again to end them now",
+        humantime::format_duration(drain)
+    );
+    running
+        .stop(async {
+            drop(timeout(drain, async { while signals.next().await == Signal::Hangup {} }).await)
+        })
+        .await
+}
+
+fn reload(gateway: &Gateway, new: anyhow::Result<Config>) -> anyhow::Result<()> {
+    let (new, old) = (new?, &gateway.setup().config);
+    let same = (new.listen, &new.state_dir, new.log) == (old.listen, &old.state_dir, old.log);
+    anyhow::ensure!(same, "listen, state_dir and log change only with a restart");
+    new.check()?;
+    gateway.reload(new);
+    Ok(())
+}
+
+pub fn start_log(format: LogFormat) {
+    let log = tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
+    match format {
+        LogFormat::Text => log.init(),
+        LogFormat::Json => log.json().flatten_event(true).init(),
+    }
+}
+
+/// Says what was found and what to put in the client.
+async fn announce(gateway: Arc<Gateway>, address: SocketAddr) {
+    let (setup, url) = (gateway.setup(), local_url(address));
+    tracing::info!("stillhere {} listens on {url}", env!("CARGO_PKG_VERSION"));
+    setup.pool.refresh(URGENT).await;
+    for server in setup.pool.servers() {
+        let known = server.known.lock().clone();
+        if known.health != Health::Up || !known.trouble.is_empty() {
+            tracing::warn!(
+                "{} is not ready, and is tried again with each request: {}",
+                server.name(),
+                known.trouble
+            );
+        }
+    }
+    for model in http::catalog(&setup) {
+        let context = model.context.map(|tokens| format!(", with a context of {tokens} tokens"));
+        tracing::info!("model {}{}", text::printable(&model.id), context.unwrap_or_default());
+    }
+    if setup.pool.servers().next().is_none() {
+        tracing::warn!(
+            "no model server on the local ports {USUAL_PORTS:?}; start one and it is picked up, or pass --upstream URL"
+        );
+    }
+    tracing::info!(
+        "base URL for Claude Code and Ollama clients: {url}; for Codex, opencode and OpenAI clients: {url}/v1"
+    );
+    tracing::info!(
+        "`stillhere run claude` starts a client, `stillhere connect CLIENT` prints its settings, and {url} shows what runs"
+    );
+}

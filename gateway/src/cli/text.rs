@@ -1,0 +1,58 @@
+//! Plain text for a terminal.
+
+use std::io::Write;
+
+/// Names come from clients and servers, and must not be able to steer the terminal.
+pub fn printable(name: &str) -> String {
+    let steers = |letter: char| {
+        letter.is_control() || matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    name.chars()
+        .map(
+            |letter| {
+                if steers(letter) { letter.escape_default().to_string() } else { letter.into() }
+            },
+        )
+        .collect()
+}
+
+/// Prints, and takes a closed pipe for the reader having seen enough.
+pub fn show(text: &str) {
+    let _ = std::io::stdout().write_all(text.as_bytes());
+}
+
+/// Indented columns under their headings; nothing if there are no rows.
+pub fn table<const N: usize>(
+    headings: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let rows = std::iter::once(headings.map(String::from))
+        .chain(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
+    let rows: Vec<_> = rows.collect();
+    if rows.len() == 1 {
+        return String::new();
+    }
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+    });
+    let line = |row: &[String; N]| {
+        let cells: String =
+            row.iter().zip(widths).map(|(cell, width)| format!("  {cell:width$}")).collect();
+        format!("{}\n", cells.trim_end())
+    };
+    rows.iter().map(line).collect()
+}
+
+pub fn time(ms: u64) -> String {
+    match ms / 1000 {
+        ..10 => format!("{:.1}s", ms as f64 / 1000.0),
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
+/// Rounded down, so that 100% means all.
+pub fn percent(share: f64) -> String {
+    format!("{:.1}%", (share * 1000.0 + 1e-9).floor() / 10.0)
+}

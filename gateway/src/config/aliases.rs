@@ -1,0 +1,76 @@
+//! The `[models]` table: names that clients ask for, and what each stands for.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use wildmatch::WildMatch;
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
+#[serde(try_from = "BTreeMap<String, Written>")]
+pub struct Aliases(Vec<(WildMatch, Alias)>);
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
+#[serde(deny_unknown_fields)]
+pub struct Alias {
+    /// Left out, the name stays and only `request` applies.
+    pub model: Option<String>,
+    pub request: Option<Map<String, Value>>,
+}
+
+#[derive(Deserialize)]
+#[serde(
+    untagged,
+    expecting = "expected a model's name, or { model = \"name\", request = { ... } }; quote a pattern that has a dot"
+)]
+enum Written {
+    Name(String),
+    Table(Alias),
+}
+
+impl TryFrom<BTreeMap<String, Written>> for Aliases {
+    type Error = String;
+
+    fn try_from(written: BTreeMap<String, Written>) -> Result<Self, String> {
+        let mut aliases = Vec::new();
+        for (pattern, alias) in written {
+            let alias = match alias {
+                Written::Name(name) => Alias { model: Some(name), request: None },
+                Written::Table(alias) => alias,
+            };
+            let set = |field: &&str| {
+                alias.request.as_ref().is_some_and(|request| request.contains_key(*field))
+            };
+            if let Some(field) = ["messages", "tools", "stream"].into_iter().find(set) {
+                return Err(format!("models.{pattern:?}: request cannot set `{field}`"));
+            }
+            aliases.push((WildMatch::new(&pattern), alias));
+        }
+        Ok(Self(aliases))
+    }
+}
+
+impl Aliases {
+    /// The model that `asked` stands for, and what to merge over the request. The longest pattern wins.
+    pub fn resolve<'a>(&'a self, asked: &'a str) -> (&'a str, Option<&'a Map<String, Value>>) {
+        let matching = self.0.iter().filter(|(pattern, _)| pattern.matches(asked));
+        let best = matching.max_by_key(|(pattern, _)| {
+            pattern.pattern_chars().iter().filter(|&&letter| letter != '*').count()
+        });
+        best.map_or((asked, None), |(_, alias)| {
+            (alias.model.as_deref().unwrap_or(asked), alias.request.as_ref())
+        })
+    }
+
+    /// The patterns that are plain names, and so belong in a model list.
+    pub fn names(&self) -> impl Iterator<Item = String> {
+        self.0
+            .iter()
+            .map(|(pattern, _)| pattern.pattern())
+            .filter(|name| !name.contains(['*', '?']))
+    }
+
+    pub fn targets(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|(_, alias)| alias.model.as_deref())
+    }
+}

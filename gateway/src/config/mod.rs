@@ -1,0 +1,313 @@
+//! The config file. `config.toml` in the repository explains each setting.
+
+mod aliases;
+mod values;
+
+use std::net::SocketAddr;
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub use aliases::{Alias, Aliases};
+use anyhow::{Context, anyhow, bail};
+use serde::Deserialize;
+use stillhere_adapters::server::Kind;
+use stillhere_adapters::turn::Rules;
+pub use values::{BaseUrl, Secret, parse_address, parse_duration, read_text};
+
+use crate::platform;
+
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    #[serde(deserialize_with = "values::address")]
+    pub listen: SocketAddr,
+    pub state_dir: Option<PathBuf>,
+    #[serde(deserialize_with = "values::period")]
+    pub heartbeat: Duration,
+    pub log: LogFormat,
+    pub timeouts: Timeouts,
+    pub retries: Retries,
+    pub tool_calls: ToolCalls,
+    pub limits: Limits,
+    pub auth: Auth,
+    pub upstream: Vec<Upstream>,
+    pub models: Aliases,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields)]
+pub struct Timeouts {
+    #[serde(deserialize_with = "values::period")]
+    pub connect: Duration,
+    #[serde(deserialize_with = "values::duration")]
+    pub ready: Duration,
+    #[serde(deserialize_with = "values::period")]
+    pub read: Duration,
+    #[serde(deserialize_with = "values::period")]
+    pub dead_after: Duration,
+    #[serde(deserialize_with = "values::duration")]
+    pub linger: Duration,
+    #[serde(deserialize_with = "values::duration")]
+    pub drain: Duration,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retries {
+    pub per_minute: usize,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields)]
+pub struct ToolCalls {
+    #[serde(deserialize_with = "values::size")]
+    pub hold: usize,
+    pub reask: usize,
+    pub rescue: bool,
+    pub hints: bool,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    #[serde(deserialize_with = "values::size")]
+    pub request_body: usize,
+    #[serde(deserialize_with = "values::size")]
+    pub event: usize,
+    #[serde(deserialize_with = "values::size")]
+    pub output: usize,
+    #[serde(deserialize_with = "values::size")]
+    pub retained: usize,
+    #[serde(deserialize_with = "values::size")]
+    pub memory: usize,
+    pub queue: usize,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields)]
+pub struct Auth {
+    pub keys: Vec<Secret>,
+    pub admin_keys: Vec<Secret>,
+    pub origins: Vec<String>,
+    pub hosts: Vec<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[serde(deny_unknown_fields)]
+pub struct Upstream {
+    pub url: BaseUrl,
+    pub name: Option<String>,
+    pub kind: Option<Kind>,
+    api_key_env: Option<String>,
+    api_key_file: Option<PathBuf>,
+    #[serde(skip)]
+    pub api_key: Option<Secret>,
+    pub max_concurrent: Option<NonZeroUsize>,
+    pub context: Option<NonZeroU64>,
+    #[serde(default)]
+    timeouts: OwnTimeouts,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields)]
+struct OwnTimeouts {
+    #[serde(deserialize_with = "values::optional_period")]
+    connect: Option<Duration>,
+    #[serde(deserialize_with = "values::optional_duration")]
+    ready: Option<Duration>,
+    #[serde(deserialize_with = "values::optional_period")]
+    read: Option<Duration>,
+    #[serde(deserialize_with = "values::optional_period")]
+    dead_after: Option<Duration>,
+    #[serde(deserialize_with = "values::optional_duration")]
+    linger: Option<Duration>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            listen: ([127, 0, 0, 1], 7878).into(),
+            state_dir: None,
+            heartbeat: Duration::from_secs(15),
+            log: LogFormat::Text,
+            timeouts: Timeouts::default(),
+            retries: Retries::default(),
+            tool_calls: ToolCalls::default(),
+            limits: Limits::default(),
+            auth: Auth::default(),
+            upstream: Vec::new(),
+            models: Aliases::default(),
+        }
+    }
+}
+
+impl Default for Timeouts {
+    fn default() -> Self {
+        let [connect, ready, read, dead_after, linger, drain] =
+            [5, 300, 3600, 120, 30, 60].map(Duration::from_secs);
+        Self { connect, ready, read, dead_after, linger, drain }
+    }
+}
+
+impl Default for Retries {
+    fn default() -> Self {
+        Self { per_minute: 60 }
+    }
+}
+
+impl Default for ToolCalls {
+    fn default() -> Self {
+        let Rules { hold, reask, rescue, .. } = Rules::new("");
+        Self { hold, reask, rescue, hints: false }
+    }
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        let Rules { event_limit: event, output_limit: output, .. } = Rules::new("");
+        Self {
+            request_body: 64 << 20,
+            event,
+            output,
+            retained: 256 << 20,
+            memory: 1 << 30,
+            queue: 1024,
+        }
+    }
+}
+
+impl Config {
+    /// Reads `path`, or else the file in the platform's config folder if there is one.
+    pub fn load(path: Option<&Path>) -> anyhow::Result<Self> {
+        let Some(path) = path
+            .map(Path::to_owned)
+            .or_else(|| platform::config_file().ok().filter(|path| path.exists()))
+        else {
+            return Ok(Self::default());
+        };
+        let folder = path.parent().unwrap_or(Path::new(""));
+        Self::parse(&read_text(&path)?, folder).with_context(|| path.display().to_string())
+    }
+
+    /// Keys are fetched from wherever `text` says they are, so afterwards each is a [`Secret::Key`].
+    pub fn parse(text: &str, folder: &Path) -> anyhow::Result<Self> {
+        let mut config: Self = toml::from_str(text).map_err(|error| explain(&error, text))?;
+        config.state_dir = config.state_dir.map(|path| values::resolve(&path, folder));
+        for (name, keys) in
+            [("auth.keys", &mut config.auth.keys), ("auth.admin_keys", &mut config.auth.admin_keys)]
+        {
+            let read = keys
+                .iter()
+                .map(|secret| secret.read(folder))
+                .collect::<Result<Vec<_>, _>>()
+                .context(name)?;
+            *keys = read.into_iter().flatten().map(Secret::Key).collect();
+        }
+        for upstream in &mut config.upstream {
+            let from_env = upstream.api_key_env.clone().map(|env| Secret::Env { env });
+            let source = from_env
+                .or_else(|| upstream.api_key_file.clone().map(|file| Secret::File { file }));
+            let keys = source.map(|secret| secret.read(folder)).transpose();
+            let keys = keys.with_context(|| format!("the key of upstream {}", upstream.name()))?;
+            upstream.api_key = keys.and_then(|keys| keys.into_iter().next()).map(Secret::Key);
+        }
+        Ok(config)
+    }
+
+    /// What must hold once flags have been applied too.
+    pub fn check(&self) -> anyhow::Result<()> {
+        if !self.listen.ip().is_loopback() && !self.auth.is_on() {
+            bail!("{} can be reached from other machines, so it needs auth.keys", self.listen);
+        }
+        let twice = |(at, one): &(usize, &Upstream)| {
+            self.upstream[..*at].iter().any(|earlier| earlier.name() == one.name())
+        };
+        if let Some((_, upstream)) = self.upstream.iter().enumerate().find(twice) {
+            bail!("two upstreams are named {:?}; give each its own name", upstream.name());
+        }
+        Ok(())
+    }
+
+    pub fn database(&self) -> anyhow::Result<PathBuf> {
+        Ok(self.state_dir.clone().map_or_else(platform::state_dir, Ok)?.join("stillhere.db"))
+    }
+
+    pub fn rules(&self, generation: &str) -> Rules {
+        let ToolCalls { hold, reask, rescue, .. } = self.tool_calls;
+        let (event_limit, output_limit) = (self.limits.event, self.limits.output);
+        Rules { generation: generation.into(), hold, reask, rescue, event_limit, output_limit }
+    }
+}
+
+/// Names the line and its key, but never shows the value, which may be a secret.
+fn explain(error: &toml::de::Error, text: &str) -> anyhow::Error {
+    let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
+    let number = before.split('\n').count();
+    let line = text.lines().nth(number - 1).unwrap_or_default();
+    let key = line.split_once('=').map_or("", |(key, _)| key.trim());
+    let message = match error.message() {
+        _ if line.contains(['“', '”', '‘', '’']) => {
+            "it has curly quotes; type straight ones (\")"
+        }
+        _ if line.contains(['\u{a0}', '\u{200b}']) => {
+            "it has a no-break or invisible space; retype the line"
+        }
+        message if key.ends_with("keys") && message.starts_with("invalid type") => {
+            "expected a list, as in [\"key\"]"
+        }
+        message => message,
+    };
+    anyhow!("line {number}{}{key}: {message}", if key.is_empty() { "" } else { ", " })
+}
+
+impl Auth {
+    pub fn is_on(&self) -> bool {
+        !self.keys.is_empty() || !self.admin_keys.is_empty()
+    }
+}
+
+impl Secret {
+    pub fn key(&self) -> Option<&str> {
+        if let Self::Key(key) = self { Some(key) } else { None }
+    }
+}
+
+impl Upstream {
+    pub fn at(url: BaseUrl) -> Self {
+        Self {
+            url,
+            name: None,
+            kind: None,
+            api_key_env: None,
+            api_key_file: None,
+            api_key: None,
+            max_concurrent: None,
+            context: None,
+            timeouts: OwnTimeouts::default(),
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or_else(|| self.url.short())
+    }
+
+    pub fn timeouts(&self, general: Timeouts) -> Timeouts {
+        let own = self.timeouts;
+        Timeouts {
+            connect: own.connect.unwrap_or(general.connect),
+            ready: own.ready.unwrap_or(general.ready),
+            read: own.read.unwrap_or(general.read),
+            dead_after: own.dead_after.unwrap_or(general.dead_after),
+            linger: own.linger.unwrap_or(general.linger),
+            drain: general.drain,
+        }
+    }
+}

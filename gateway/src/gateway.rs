@@ -1,0 +1,70 @@
+//! What all connections and generations share.
+
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+use tokio_util::sync::CancellationToken;
+
+use crate::config::Config;
+use crate::generation::{Budget, FailureMemory, Memory, PreviousResponses, Registry};
+use crate::http::Keys;
+use crate::observe::Observer;
+use crate::store::Store;
+use crate::upstream::{Pool, Transport};
+
+pub struct Gateway {
+    setup: RwLock<Arc<Setup>>,
+    transport: Arc<dyn Transport>,
+    pub generations: Registry,
+    pub failures: FailureMemory,
+    pub budget: Budget,
+    pub memory: Memory,
+    pub responses: PreviousResponses,
+    pub store: Store,
+    pub observer: Observer,
+    /// Cancelled when the gateway stops taking new work.
+    pub draining: CancellationToken,
+}
+
+/// All that a reload replaces. A generation keeps the one that it began with.
+pub struct Setup {
+    pub config: Config,
+    pub keys: Keys,
+    pub pool: Pool,
+}
+
+impl Setup {
+    fn new(config: Config, transport: &Arc<dyn Transport>, earlier: Option<&Pool>) -> Arc<Self> {
+        Arc::new(Self {
+            keys: Keys::new(&config.auth),
+            pool: Pool::new(&config, transport, earlier),
+            config,
+        })
+    }
+}
+
+impl Gateway {
+    pub fn new(config: Config, transport: Arc<dyn Transport>, store: Store) -> Arc<Self> {
+        Arc::new(Self {
+            setup: RwLock::new(Setup::new(config, &transport, None)),
+            transport,
+            generations: Registry::default(),
+            failures: FailureMemory::default(),
+            budget: Budget::default(),
+            memory: Memory::default(),
+            responses: PreviousResponses::default(),
+            observer: Observer::new(store.clone()),
+            store,
+            draining: CancellationToken::new(),
+        })
+    }
+
+    pub fn setup(&self) -> Arc<Setup> {
+        Arc::clone(&self.setup.read())
+    }
+
+    pub fn reload(&self, config: Config) {
+        let mut setup = self.setup.write();
+        *setup = Setup::new(config, &self.transport, Some(&setup.pool));
+    }
+}

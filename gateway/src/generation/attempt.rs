@@ -1,0 +1,283 @@
+//! One request to one server, read to its end.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
+use std::time::Duration;
+
+use bytes::Bytes;
+use reqwest::Response;
+use reqwest::header::RETRY_AFTER;
+use stillhere_adapters::calls::Checkpoint;
+use stillhere_adapters::server::catalog::Model;
+use stillhere_adapters::server::refusal::{self, Refusal, Remedy};
+use stillhere_adapters::server::{self, Target};
+use stillhere_adapters::turn::{Activity, Phase};
+use stillhere_adapters::{Answer, Failure, FailureKind, Request, Turn};
+use tokio::time::{Instant, sleep, timeout};
+use tokio_stream::{Stream, StreamExt};
+
+use super::Generation;
+use super::retry::LONGEST_RETRY_AFTER;
+use crate::observe;
+use crate::upstream::transport::{cause, read_up_to};
+use crate::upstream::{Route, SendError, Watchdog};
+
+const ERROR_BODY_LIMIT: usize = 64 << 10;
+/// How long the rest of a finished stream is waited for: its usage, and the end of its body.
+const AFTER_THE_FINISH: Duration = Duration::from_secs(5);
+/// Reads that come closer together than this are gathered for one timer tick, about a millisecond.
+const RAPID: Duration = Duration::from_millis(3);
+/// Other tasks get their turn after this much of one stream.
+const BATCH_BYTES: usize = 64 << 10;
+
+pub struct Setback {
+    pub failure: Failure,
+    pub remedy: Option<Remedy>,
+    pub took: Duration,
+    pub had_output: bool,
+}
+
+/// Dropping it, finished or cancelled, puts it on the generation's record.
+pub struct Attempt<'a> {
+    generation: &'a Generation,
+    request: &'a Arc<Request>,
+    route: &'a Route,
+    aside: Option<&'a mut Answer>,
+    watchdog: Watchdog,
+    started: Instant,
+    seen: Activity,
+    failure: Option<FailureKind>,
+}
+
+impl<'a> Attempt<'a> {
+    pub fn begin(
+        generation: &'a Generation,
+        request: &'a Arc<Request>,
+        route: &'a Route,
+        aside: Option<&'a mut Answer>,
+    ) -> Self {
+        let started = Instant::now();
+        generation.state().enter(Phase::Prefill, started);
+        let watchdog = Watchdog::new(Arc::clone(&route.server), generation.setup.config.heartbeat);
+        Self {
+            generation,
+            request,
+            route,
+            aside,
+            watchdog,
+            started,
+            seen: Activity::default(),
+            failure: None,
+        }
+    }
+
+    pub async fn run(mut self, remedies: &[Remedy]) -> Result<Checkpoint, Setback> {
+        let result = match self.open(remedies).await {
+            Ok(response) => self
+                .read(response.bytes_stream())
+                .await
+                .map_err(|failure| Refusal { failure, remedy: None }),
+            Err(refusal) => Err(refusal),
+        };
+        result.map_err(|Refusal { failure, remedy }| {
+            self.failure = Some(failure.kind);
+            Setback {
+                failure,
+                remedy,
+                took: self.started.elapsed(),
+                had_output: self.seen.tokens > 0,
+            }
+        })
+    }
+
+    fn post(&self, remedies: &[Remedy]) -> Result<reqwest::Request, Failure> {
+        let Route { server, model } = self.route;
+        let settings = &self.request.settings;
+        let blind = remedies
+            .contains(&Remedy::WithoutImages)
+            .then(|| Model { vision: Some(false), ..Model::clone(model) });
+        let lowered = remedies.iter().find_map(|remedy| {
+            if let Remedy::OutputLimit(limit) = remedy { Some(*limit) } else { None }
+        });
+        let target = Target {
+            kind: server.kind(),
+            model: blind.as_ref().unwrap_or(model),
+            max_tokens: lowered.unwrap_or(settings.max_tokens),
+            progress: !server.refuses_progress.load(Relaxed),
+            overrides: self.generation.setup.config.models.resolve(&settings.model).1,
+        };
+        let mut omitted = self.request.omitted.clone();
+        let body = server::encode(self.request, target, &mut omitted);
+        let mut post = server.request(server::path(self.request, target.kind)?, Some(body));
+        post.headers_mut().extend(self.generation.trace.clone());
+        self.generation.state().record.omit(omitted);
+        Ok(post)
+    }
+
+    async fn open(&mut self, remedies: &[Remedy]) -> Result<Response, Refusal> {
+        let plain = |failure| Refusal { failure, remedy: None };
+        let server = &self.route.server;
+        let sending = server.send(self.post(remedies).map_err(plain)?);
+        let response = tokio::select! {
+            biased;
+            sent = sending => sent.map_err(|error| plain(match error {
+                SendError::Connect(why) => {
+                    server.mark_down(&why);
+                    Failure::new(FailureKind::Unreachable, format!("cannot reach {}: {why}", server.name()))
+                }
+                SendError::Lost(why) => self.lost(&why),
+            }))?,
+            failure = self.watchdog.gives_up() => return Err(plain(failure)),
+        };
+        if response.status().is_success() {
+            Ok(response)
+        } else {
+            Err(Box::pin(read_refusal(response)).await)
+        }
+    }
+
+    fn lost(&self, why: &str) -> Failure {
+        let message = format!(
+            "the connection to {} broke before the answer was complete: {why}",
+            self.route.server.name()
+        );
+        Failure::new(FailureKind::ConnectionLost, message)
+    }
+
+    async fn read(
+        &mut self,
+        body: impl Stream<Item = reqwest::Result<Bytes>>,
+    ) -> Result<Checkpoint, Failure> {
+        let rules = self.generation.setup.config.rules(&self.generation.id.text);
+        let mut turn =
+            Turn::new(Arc::clone(self.request), rules, self.route.server.kind().traits().protocol);
+        let mut body = pin!(body);
+        let mut last_read = None;
+        loop {
+            let mut next = tokio::select! {
+                biased;
+                next = body.next() => next,
+                failure = self.watchdog.gives_up() => return Err(failure),
+                () = async { sleep(AFTER_THE_FINISH).await }, if self.seen.stopped => None,
+            };
+            let mut batch = 0;
+            // All that is ready goes to the client in one write.
+            let open = loop {
+                match next {
+                    Some(Ok(bytes)) => {
+                        batch += bytes.len();
+                        if let Err(failure) = self.with_answer(|answer| turn.push(&bytes, answer)) {
+                            break Err(failure);
+                        }
+                    }
+                    Some(Err(error)) if !turn.activity().stopped => {
+                        break Err(self.lost(&cause(&error)));
+                    }
+                    Some(Err(_)) | None => break Ok(false),
+                }
+                match if batch < BATCH_BYTES { if_ready(body.next()).await } else { None } {
+                    Some(more) => next = more,
+                    None => break Ok(!turn.activity().done),
+                }
+            };
+            let now = self.observe(&turn, open == Ok(true));
+            if !open? {
+                return self.with_answer(|answer| turn.end(answer));
+            }
+            if last_read.replace(now).is_some_and(|last| now - last < RAPID) && batch < BATCH_BYTES
+            {
+                sleep(Duration::from_micros(1)).await;
+            }
+        }
+    }
+
+    fn with_answer<T>(
+        &mut self,
+        write: impl FnOnce(&mut Answer) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let mut state = self.generation.state();
+        if let Some(Err(cancelled)) = state.end() {
+            return Err(cancelled.clone());
+        }
+        write(self.aside.as_deref_mut().unwrap_or(&mut state.answer))
+    }
+
+    /// Notes what the last batch has shown. The last one reaches the client together with the end.
+    fn observe(&mut self, turn: &Turn, more_to_come: bool) -> Instant {
+        let mut state = self.generation.state();
+        let (now, activity) = (Instant::now(), turn.activity());
+        let before = std::mem::replace(&mut self.seen, activity);
+        self.watchdog.heard(now, activity.events > before.events);
+        if activity.events > before.events {
+            state.end_silence(now);
+            state.accepted |= more_to_come;
+        }
+        if let Some(phase) = activity.phase.filter(|&phase| phase != state.phase) {
+            state.enter(phase, now);
+        }
+        if activity.words > before.words && self.aside.is_none() {
+            state.last_words = Some(now);
+        }
+        if activity.tokens > 0 && before.tokens == 0 {
+            state.first_token = Some(now);
+        }
+        match (&mut state.call, turn.current_call()) {
+            (Some((shown, size)), Some((name, bytes))) if shown == name => *size = bytes,
+            (call, new) => *call = new.map(|(name, bytes)| (name.into(), bytes)),
+        }
+        // Once in the answer, and once more while it is assembled or written out.
+        state.charge.add(2 * (activity.bytes - before.bytes));
+        state.activity = activity;
+        if more_to_come {
+            state.wake_reader();
+        }
+        now
+    }
+}
+
+impl Drop for Attempt<'_> {
+    fn drop(&mut self) {
+        let (server, time) = (self.route.server.name().into(), self.started.elapsed());
+        let attempt = observe::Attempt {
+            server,
+            time,
+            tokens: self.seen.tokens,
+            failure: self.failure,
+            again: self.aside.is_some(),
+        };
+        self.generation.state().record.attempted(attempt);
+    }
+}
+
+async fn read_refusal(response: Response) -> Refusal {
+    let status = response.status().as_u16();
+    let retry_after = response
+        .headers()
+        .get(RETRY_AFTER)
+        .and_then(|seconds| seconds.to_str().ok()?.parse::<u64>().ok());
+    let body =
+        timeout(AFTER_THE_FINISH, read_up_to(response, ERROR_BODY_LIMIT)).await.unwrap_or_default();
+    let mut refusal = refusal::read(status, &String::from_utf8_lossy(&body));
+    refusal.failure.retry_after = retry_after
+        .filter(|_| refusal.failure.kind == FailureKind::ServerBusy)
+        .map(|seconds| seconds.min(LONGEST_RETRY_AFTER));
+    refusal
+}
+
+/// The future's output if it needs no waiting for the network. hyper's connection task hands over
+/// one chunk each time it runs, so it is given one turn first.
+async fn if_ready<T>(future: impl Future<Output = T>) -> Option<T> {
+    let (mut future, mut yielded) = (pin!(future), false);
+    poll_fn(|context| match future.as_mut().poll(context) {
+        Poll::Ready(output) => Poll::Ready(Some(output)),
+        Poll::Pending if std::mem::replace(&mut yielded, true) => Poll::Ready(None),
+        Poll::Pending => {
+            context.waker().wake_by_ref();
+            Poll::Pending
+        }
+    })
+    .await
+}

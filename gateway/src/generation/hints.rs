@@ -1,0 +1,45 @@
+//! With `tool_calls.hints`, tells the model how retries of a failed tool call have fared.
+
+use stillhere_adapters::{Request, tool_results};
+
+use crate::http::Owner;
+use crate::store::{Store, tools};
+
+const AFTER_A_TIMEOUT: &str = "[Gateway note: this call timed out, so its outcome is unknown. Read the state back before repeating it.]";
+
+/// A hint is stored before it is first sent and never changes, so the server's cache holds.
+pub async fn add(store: &Store, owner: Owner, request: &mut Request) {
+    let failures = tool_results::failures(request);
+    if failures.is_empty() {
+        return;
+    }
+    let found = store.with(move |database| {
+        let mut hints = Vec::new();
+        for failed in failures {
+            let mut hint = tools::hint(database, owner, failed.key)?;
+            if hint.is_none() && failed.new {
+                let words = if failed.timed_out {
+                    AFTER_A_TIMEOUT.into()
+                } else {
+                    words(tools::retries(database, owner, failed.failure)?)
+                };
+                hint = Some(tools::keep_hint(database, owner, failed.key, &words)?);
+            }
+            hints.extend(hint.map(|hint| (failed.item, hint)));
+        }
+        Ok(hints)
+    });
+    match found.await {
+        Ok(hints) => {
+            hints.iter().for_each(|(item, hint)| tool_results::add_hint(request, *item, hint))
+        }
+        Err(error) => tracing::warn!(%error, "hints were left out"),
+    }
+}
+
+fn words([changed, unchanged]: [tools::Retries; 2]) -> String {
+    format!(
+        "[Gateway note: after this failure, an unchanged retry has worked {} of {} times, and a changed one {} of {}.]",
+        unchanged.worked, unchanged.tried, changed.worked, changed.tried
+    )
+}

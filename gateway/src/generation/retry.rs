@@ -1,0 +1,177 @@
+//! The one layer that retries: only work that is cheap to redo, and only within the budget.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use stillhere_adapters::calls::Checkpoint;
+use stillhere_adapters::server::refusal::Remedy;
+use stillhere_adapters::turn::Phase;
+use stillhere_adapters::{Answer, Failure, FailureKind, Request};
+use tokio::time::{Instant, sleep};
+
+use super::Generation;
+use super::attempt::{Attempt, Setback};
+use super::failures::{MOST_TRIES, Tries};
+use crate::gateway::Gateway;
+use crate::upstream::{NoRoute, Route, Server};
+
+/// An attempt that failed later than this may have cost the server real work.
+const CHEAP: Duration = Duration::from_secs(10);
+const FIRST_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+pub const LONGEST_RETRY_AFTER: u64 = 30;
+
+pub struct Asker<'a> {
+    gateway: &'a Gateway,
+    generation: &'a Generation,
+    /// Whether a stale connection or a 5xx still gets its one more try.
+    spare_try: bool,
+    remedies: Vec<Remedy>,
+    failed_on: Option<Arc<Server>>,
+    waiting_since: Option<Instant>,
+    pause: Duration,
+}
+
+impl<'a> Asker<'a> {
+    pub fn new(gateway: &'a Gateway, generation: &'a Generation, before: Tries) -> Self {
+        let spare_try = before.all + 1 < MOST_TRIES;
+        Self {
+            gateway,
+            generation,
+            spare_try,
+            remedies: Vec::new(),
+            failed_on: None,
+            waiting_since: None,
+            pause: FIRST_PAUSE,
+        }
+    }
+
+    /// The server's answer, with bad calls asked for again.
+    pub async fn checked_answer(&mut self) -> Result<Checkpoint, Failure> {
+        let mut checkpoint = self.ask(&self.generation.request, None).await?;
+        loop {
+            let question = checkpoint.question(&self.generation.state().answer);
+            let Some(question) = question.filter(|_| self.withdraw()) else {
+                return Ok(checkpoint);
+            };
+            // Boxed, so that a task holds room for one attempt only.
+            let second =
+                Box::pin(self.ask(&Arc::new(question), Some(&mut Answer::default()))).await;
+            checkpoint.amend(second.ok());
+        }
+    }
+
+    /// Output goes to `aside` if that is given, and otherwise to the client.
+    async fn ask(
+        &mut self,
+        request: &Arc<Request>,
+        mut aside: Option<&mut Answer>,
+    ) -> Result<Checkpoint, Failure> {
+        loop {
+            let route = self.route().await?;
+            let mut slot = route.server.line_up(self.generation.setup.config.limits.queue)?;
+            self.enter(Phase::Queued, Some(&route));
+            slot.wait().await;
+            let attempt = Attempt::begin(self.generation, request, &route, aside.as_deref_mut());
+            match attempt.run(&self.remedies).await {
+                Ok(checkpoint) => return Ok(checkpoint),
+                Err(setback) => {
+                    drop(slot);
+                    self.recover(setback, &route.server).await?;
+                }
+            }
+        }
+    }
+
+    async fn route(&mut self) -> Result<Route, Failure> {
+        let Generation { setup, request, conversation, .. } = self.generation;
+        let (model, _) = setup.config.models.resolve(&request.settings.model);
+        loop {
+            match setup.pool.route(model, *conversation, self.failed_on.as_ref()).await {
+                Ok(route) => return Ok(route),
+                Err(NoRoute::NotYet(failure, ready)) => self.wait(failure, ready).await?,
+                Err(NoRoute::Never(failure)) => return Err(failure),
+            }
+        }
+    }
+
+    /// Returns when another attempt may be made.
+    async fn recover(&mut self, setback: Setback, server: &Arc<Server>) -> Result<(), Failure> {
+        let Setback { failure, remedy, took, had_output } = setback;
+        let untried = |remedy: &Remedy| {
+            !self
+                .remedies
+                .iter()
+                .any(|tried| std::mem::discriminant(tried) == std::mem::discriminant(remedy))
+        };
+        if let Some(remedy) = remedy.filter(untried).filter(|_| self.withdraw()) {
+            server.refuses_progress.fetch_or(remedy == Remedy::WithoutProgress, Relaxed);
+            self.remedies.push(remedy);
+            return Ok(());
+        }
+        self.failed_on = Some(Arc::clone(server));
+        match failure.kind {
+            _ if had_output => Err(failure),
+            // The server never saw it, and is out of the running now.
+            FailureKind::Unreachable if server.known.lock().was_up => {
+                self.wait_if_again(failure, server).await
+            }
+            FailureKind::Unreachable => Ok(()),
+            FailureKind::ServerBusy => loop {
+                self.wait(failure.clone(), server.timeouts.ready).await?;
+                if self.withdraw() {
+                    return Ok(());
+                }
+            },
+            FailureKind::ConnectionLost | FailureKind::ServerError | FailureKind::Truncated
+                if took <= CHEAP && std::mem::take(&mut self.spare_try) && self.withdraw() =>
+            {
+                sleep(jittered(FIRST_PAUSE)).await;
+                Ok(())
+            }
+            _ => Err(failure),
+        }
+    }
+
+    /// Another server is tried at once; one that lists its models and refuses posts is not tried forever.
+    async fn wait_if_again(&mut self, failure: Failure, server: &Server) -> Result<(), Failure> {
+        match self.waiting_since.replace(self.waiting_since.unwrap_or_else(Instant::now)) {
+            Some(_) => self.wait(failure, server.timeouts.ready).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Pauses a little longer each time, or gives `failure` back once `ready` has passed.
+    async fn wait(&mut self, failure: Failure, ready: Duration) -> Result<(), Failure> {
+        let left =
+            ready.saturating_sub(self.waiting_since.get_or_insert_with(Instant::now).elapsed());
+        if left.is_zero() {
+            return Err(failure);
+        }
+        self.enter(Phase::Loading, None);
+        let asked_for = Duration::from_secs(failure.retry_after.unwrap_or(0));
+        sleep(jittered(self.pause).max(asked_for).min(left)).await;
+        self.pause = (self.pause * 2).min(LONGEST_PAUSE);
+        Ok(())
+    }
+
+    fn withdraw(&self) -> bool {
+        self.gateway.budget.withdraw(self.generation.setup.config.retries.per_minute)
+    }
+
+    fn enter(&self, phase: Phase, route: Option<&Route>) {
+        let mut state = self.generation.state();
+        if state.phase != phase {
+            state.enter(phase, Instant::now());
+        }
+        state.server = route.map(|route| Arc::clone(&route.server));
+        if let Some(Route { server, model }) = route {
+            state.record.place(server.name(), &model.id);
+        }
+    }
+}
+
+fn jittered(pause: Duration) -> Duration {
+    pause.mul_f64(0.5 + fastrand::f64() / 2.0)
+}

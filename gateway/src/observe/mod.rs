@@ -1,0 +1,110 @@
+//! What the operator sees: one record per generation, which feeds log, metrics, page and ledger alike.
+
+pub mod clients;
+mod id;
+pub mod metrics;
+mod record;
+pub mod view;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use id::Id;
+pub use metrics::Metrics;
+use parking_lot::Mutex;
+pub use record::{Attempt, Note, Outcome, Record, Work, clipped};
+use stillhere_adapters::tool_results;
+use tokio::time::Instant;
+
+use crate::http::Owner;
+use crate::store::silences::Deadlines;
+use crate::store::{Entry, Ledger, Store};
+
+const RECENT: usize = 200;
+const DEADLINES_KEPT: Duration = Duration::from_secs(30);
+
+pub struct Observer {
+    pub metrics: Metrics,
+    pub ledger: Arc<Ledger>,
+    recent: Mutex<VecDeque<Arc<Record>>>,
+    store: Store,
+    deadlines: Mutex<Option<(Instant, Arc<Deadlines>)>>,
+}
+
+impl Observer {
+    pub fn new(store: Store) -> Self {
+        Self {
+            metrics: Metrics::default(),
+            ledger: Ledger::new(store.clone()),
+            recent: Mutex::default(),
+            store,
+            deadlines: Mutex::default(),
+        }
+    }
+
+    /// A generation is over, and it is known whether a client took its answer.
+    pub fn settled(&self, record: Record) {
+        log(&record);
+        self.metrics.count(&record);
+        let record = Arc::new(record);
+        self.ledger.add(Entry::Generation(Arc::clone(&record)));
+        let mut recent = self.recent.lock();
+        recent.truncate(RECENT - 1);
+        recent.push_front(record);
+    }
+
+    /// A row that stands, with its outcome unknown, until the generation has settled.
+    pub fn unsettled(&self, record: Record) {
+        self.ledger.add(Entry::Generation(Arc::new(record)));
+    }
+
+    pub fn tool_results(&self, owner: Owner, outcomes: Vec<tool_results::Outcome>) {
+        outcomes.into_iter().for_each(|outcome| self.ledger.add(Entry::ToolResult(owner, outcome)));
+    }
+
+    pub fn replayed(&self) {
+        self.metrics.replays.inc();
+    }
+
+    pub async fn deadlines(&self) -> Arc<Deadlines> {
+        if let Some((_, fresh)) =
+            self.deadlines.lock().as_ref().filter(|(at, _)| at.elapsed() < DEADLINES_KEPT)
+        {
+            return Arc::clone(fresh);
+        }
+        let measured = Arc::new(self.store.read(Deadlines::measure).await.unwrap_or_default());
+        Arc::clone(&self.deadlines.lock().insert((Instant::now(), measured)).1)
+    }
+
+    /// Newest first.
+    pub fn recent(&self) -> Vec<Arc<Record>> {
+        self.recent.lock().iter().cloned().collect()
+    }
+}
+
+fn log(record: &Record) {
+    let some = |count: u64| (count > 0).then_some(count);
+    let listed = |names: Vec<&str>| (!names.is_empty()).then(|| names.join(", "));
+    tracing::info!(
+        id = &*record.id.text,
+        client = record.client,
+        model = record.model,
+        server = record.server,
+        ms = record.time().as_millis() as u64,
+        input = some(record.usage.input),
+        cached = some(record.usage.cached),
+        output = some(record.usage.output),
+        calls = some(record.calls),
+        heartbeats = some(record.heartbeats),
+        joins = some(record.joins),
+        attempts = Some(record.attempts.len() as u64).filter(|&attempts| attempts > 1),
+        out_of_tokens = record.out_of_tokens.then_some(true),
+        mends = listed(record.mends.iter().map(Into::into).collect()),
+        omitted = listed(record.omitted.iter().map(String::as_str).collect()),
+        failure = record.failure.map(|(kind, _)| kind.name()),
+        status = record.failure.map(|(_, status)| status),
+        "{}",
+        <&str>::from(record.outcome),
+    );
+}

@@ -1,0 +1,264 @@
+//! The metadata of one generation. Nothing here may hold a prompt, an output or a key.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Serialize;
+use stillhere_adapters::answer::{Block, Finish, StopReason, Usage};
+use stillhere_adapters::calls::Mend;
+use stillhere_adapters::request::Omitted;
+use stillhere_adapters::turn::Phase;
+use stillhere_adapters::{Dialect, Failure, FailureKind};
+use strum::EnumCount;
+
+use super::Id;
+use crate::http::Owner;
+
+/// Clients choose model and field names, so both their length and their number are bounded.
+const LONGEST_NAME: usize = 160;
+const MOST_OMITTED: usize = 16;
+const MOST_ATTEMPTS: usize = 256;
+
+#[derive(Clone, Debug)]
+pub struct Record {
+    pub id: Id,
+    pub owner: Owner,
+    pub client: &'static str,
+    pub dialect: Dialect,
+    pub model: String,
+    pub server: Option<String>,
+    pub outcome: Outcome,
+    /// The kind and status of the failure that ended it.
+    pub failure: Option<(FailureKind, u16)>,
+    pub finished: bool,
+    pub out_of_tokens: bool,
+    pub phases: [Spent; Phase::COUNT],
+    pub usage: Usage,
+    pub calls: u64,
+    pub mends: Vec<Mend>,
+    pub omitted: Omitted,
+    pub attempts: Vec<Attempt>,
+    pub heartbeats: u64,
+    pub joins: u64,
+    /// What joining retries would otherwise have had done again.
+    pub saved: Work,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Spent {
+    pub time: Duration,
+    /// The longest that the server sent nothing.
+    pub silence: Duration,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Work {
+    pub ms: u64,
+    pub tokens: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Attempt {
+    pub server: String,
+    pub time: Duration,
+    pub tokens: u64,
+    pub failure: Option<FailureKind>,
+    /// It asked for a bad call again.
+    pub again: bool,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    strum::IntoStaticStr,
+    strum::EnumString,
+    strum::EnumIter,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Outcome {
+    Completed,
+    /// Delivered, after a failed attempt, a cut connection or a bad call.
+    Recovered,
+    Failed,
+    /// No client took the answer.
+    Abandoned,
+    /// It runs still, or its gateway was killed.
+    Unknown,
+}
+
+/// Something counted about a generation, by what it is.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    strum::IntoStaticStr,
+    strum::EnumString,
+)]
+#[strum(serialize_all = "snake_case")]
+pub enum Note {
+    Failure,
+    Mend,
+    Omitted,
+}
+
+impl Record {
+    pub fn new(id: Id, owner: Owner, client: &'static str, dialect: Dialect, model: &str) -> Self {
+        Self {
+            id,
+            owner,
+            client,
+            dialect,
+            model: clipped(model).into(),
+            server: None,
+            outcome: Outcome::Unknown,
+            failure: None,
+            finished: false,
+            out_of_tokens: false,
+            phases: Default::default(),
+            usage: Usage::default(),
+            calls: 0,
+            mends: Vec::new(),
+            omitted: Omitted::new(),
+            attempts: Vec::new(),
+            heartbeats: 0,
+            joins: 0,
+            saved: Work::default(),
+        }
+    }
+
+    pub fn place(&mut self, server: &str, model: &str) {
+        self.server = Some(server.into());
+        clipped(model).clone_into(&mut self.model);
+    }
+
+    pub fn omit(&mut self, parts: Omitted) {
+        let room = MOST_OMITTED.saturating_sub(self.omitted.len());
+        self.omitted.extend(parts.iter().take(room).map(|part| clipped(part).into()));
+    }
+
+    /// Past the limit, each attempt takes the place of the one before.
+    pub fn attempted(&mut self, attempt: Attempt) {
+        self.attempts.truncate(MOST_ATTEMPTS - 1);
+        self.attempts.push(attempt);
+    }
+
+    /// `running` is the time in the current phase, which is not booked yet.
+    pub fn joined(&mut self, running: Duration, tokens: u64) {
+        self.joins += 1;
+        self.saved += Work::new(self.time() + running, tokens);
+    }
+
+    pub fn conclude(&mut self, end: &Result<Finish, Failure>, blocks: &[Block]) {
+        match end {
+            Ok(finish) => {
+                (self.finished, self.usage, self.out_of_tokens) =
+                    (true, finish.usage, finish.reason == StopReason::Length);
+                self.calls =
+                    blocks.iter().filter(|block| block.call().is_some() && !block.cut).count()
+                        as u64;
+            }
+            Err(failure) => self.failure = Some((failure.kind, failure.status)),
+        }
+    }
+
+    pub fn settle(&mut self, delivered: bool) {
+        let mended = self.mends.iter().any(|mend| {
+            !matches!(mend, Mend::Unchecked | Mend::Cut | Mend::OffSchema | Mend::AskedInVain)
+        });
+        let troubled = mended
+            || self.joins > 0
+            || self.attempts.iter().any(|attempt| attempt.failure.is_some());
+        self.outcome = match self.failure {
+            Some((FailureKind::Cancelled | FailureKind::ClientLeft, _)) => Outcome::Abandoned,
+            Some(_) => Outcome::Failed,
+            None if !delivered => Outcome::Abandoned,
+            None if troubled => Outcome::Recovered,
+            None => Outcome::Completed,
+        };
+    }
+
+    pub fn time(&self) -> Duration {
+        self.phases.iter().map(|spent| spent.time).sum()
+    }
+
+    /// The longest silence that a client would have met without heartbeats.
+    pub fn silence(&self) -> Duration {
+        self.phases.iter().map(|spent| spent.silence).max().unwrap_or_default()
+    }
+
+    /// Server work that reached no client.
+    pub fn thrown_away(&self) -> Work {
+        let lost = matches!(self.outcome, Outcome::Failed | Outcome::Abandoned);
+        self.work(|_| lost)
+    }
+
+    /// Server work beyond the one attempt that a delivered answer needs.
+    pub fn paid_twice(&self) -> Work {
+        let delivered = matches!(self.outcome, Outcome::Completed | Outcome::Recovered);
+        self.work(|attempt| delivered && (attempt.again || attempt.failure.is_some()))
+    }
+
+    fn work(&self, counts: impl Fn(&Attempt) -> bool) -> Work {
+        let attempts = self.attempts.iter().filter(|attempt| counts(attempt));
+        Work::new(
+            attempts.clone().map(|attempt| attempt.time).sum(),
+            attempts.map(|attempt| attempt.tokens).sum(),
+        )
+    }
+
+    /// Each failure, mend and omitted part, and how often it occurred.
+    pub fn notes(&self) -> BTreeMap<(Note, &str), u64> {
+        let last_attempt = self.attempts.last().and_then(|attempt| attempt.failure);
+        let unread = (self.finished && self.outcome == Outcome::Abandoned)
+            .then_some(FailureKind::ClientLeft);
+        let end = self
+            .failure
+            .map(|(kind, _)| kind)
+            .filter(|&kind| Some(kind) != last_attempt)
+            .or(unread);
+        let cuts = (0..self.joins).map(|_| FailureKind::ClientCut);
+        let failures =
+            self.attempts.iter().filter_map(|attempt| attempt.failure).chain(end).chain(cuts);
+        let all = (failures.map(|kind| (Note::Failure, kind.name())))
+            .chain(self.mends.iter().map(|mend| (Note::Mend, mend.into())))
+            .chain(self.omitted.iter().map(|part| (Note::Omitted, &**part)));
+        let mut counts = BTreeMap::new();
+        all.for_each(|note| *counts.entry(note).or_default() += 1);
+        counts
+    }
+}
+
+impl Attempt {
+    /// The server had the request, and failed at it.
+    pub fn counts_as_failed(&self) -> bool {
+        self.failure
+            .is_some_and(|kind| !matches!(kind, FailureKind::Unreachable | FailureKind::ServerBusy))
+    }
+}
+
+impl Work {
+    fn new(time: Duration, tokens: u64) -> Self {
+        Self { ms: time.as_millis() as u64, tokens }
+    }
+}
+
+impl std::ops::AddAssign for Work {
+    fn add_assign(&mut self, other: Self) {
+        (self.ms, self.tokens) = (self.ms + other.ms, self.tokens + other.tokens);
+    }
+}
+
+pub fn clipped(name: &str) -> &str {
+    &name[..name.floor_char_boundary(LONGEST_NAME)]
+}

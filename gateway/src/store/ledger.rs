@@ -1,0 +1,228 @@
+//! Writes records in batches, off the hot path. A row that cannot be written is counted and lost.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use prometheus_client::metrics::counter::Counter;
+use rusqlite::{Connection, OptionalExtension, params};
+use stillhere_adapters::tool_results;
+use stillhere_adapters::turn::Phase;
+use strum::{EnumCount, IntoEnumIterator};
+use tokio::time::{Instant, sleep};
+
+use super::{Store, answers, first_number_within, tools};
+use crate::http::Owner;
+use crate::observe::view::{GenerationView, state_name};
+use crate::observe::{Id, Note, Outcome, Record};
+
+const BATCH_TIME: Duration = Duration::from_millis(250);
+const MOST_WAITING: usize = 100_000;
+const KEPT: Duration = Duration::from_secs(90 * 24 * 3600);
+const MOST_ROWS: i64 = 2_000_000;
+const BETWEEN_PRUNES: Duration = Duration::from_secs(600);
+
+/// For each phase, the time in it and its longest silence, in milliseconds.
+pub type Phases = [(u64, u64); Phase::COUNT];
+
+pub enum Entry {
+    Generation(Arc<Record>),
+    ToolResult(Owner, tool_results::Outcome),
+}
+
+pub struct Ledger {
+    store: Store,
+    waiting: Mutex<Vec<Entry>>,
+    /// When old rows were last removed. Locked while a batch is written, which keeps batches in order.
+    pruned: tokio::sync::Mutex<Option<Instant>>,
+    pub lost: Counter,
+}
+
+impl Ledger {
+    pub fn new(store: Store) -> Arc<Self> {
+        Arc::new(Self {
+            store,
+            waiting: Mutex::default(),
+            pruned: tokio::sync::Mutex::default(),
+            lost: Counter::default(),
+        })
+    }
+
+    pub fn add(self: &Arc<Self>, entry: Entry) {
+        let mut waiting = self.waiting.lock();
+        if waiting.len() >= MOST_WAITING {
+            self.lost.inc();
+            return;
+        }
+        waiting.push(entry);
+        if waiting.len() == 1 {
+            let ledger = Arc::clone(self);
+            tokio::spawn(async move {
+                sleep(BATCH_TIME).await;
+                ledger.flush().await;
+            });
+        }
+    }
+
+    pub async fn flush(&self) {
+        let mut pruned = self.pruned.lock().await;
+        let batch = std::mem::take(&mut *self.waiting.lock());
+        let rows = batch.len() as u64;
+        if rows == 0 {
+            return;
+        }
+        let due = pruned.is_none_or(|at| at.elapsed() >= BETWEEN_PRUNES);
+        *pruned = pruned.filter(|_| !due).or(Some(Instant::now()));
+        let written = self.store.with(move |database| {
+            for entry in &batch {
+                match entry {
+                    Entry::Generation(record) => insert(database, record)?,
+                    Entry::ToolResult(owner, outcome) => {
+                        tools::add(database, *owner, outcome)?;
+                    }
+                }
+            }
+            if due { Ok(prune(database)?) } else { Ok(()) }
+        });
+        if let Err(error) = written.await {
+            let lost = self.lost.inc_by(rows) + rows;
+            tracing::warn!(error = format!("{error:#}"), lost, "the ledger cannot be written");
+        }
+    }
+}
+
+fn insert(database: &Connection, record: &Record) -> anyhow::Result<()> {
+    let Record { id, usage, saved, .. } = record;
+    let (twice, thrown) = (record.paid_twice(), record.thrown_away());
+    let (owner, outcome) = (record.owner.number(), <&str>::from(record.outcome));
+    let ms = |time: Duration| time.as_millis() as u64;
+    // A server may claim any count, and the report adds them up.
+    let count = |number: u64| number.min(u32::MAX.into()) as i64;
+    let phases: Phases = record.phases.map(|spent| (ms(spent.time), ms(spent.silence)));
+    let mut generations = database.prepare_cached("INSERT OR REPLACE INTO generations VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)")?;
+    generations.execute(params![
+        id.number,
+        &*id.text,
+        owner,
+        record.client,
+        record.dialect.name(),
+        record.model,
+        record.server,
+        outcome,
+        record.failure.map(|(kind, _)| kind.name()),
+        record.finished,
+        record.out_of_tokens,
+        count(usage.input),
+        count(usage.cached),
+        count(usage.output),
+        count(record.calls),
+        count(record.heartbeats),
+        count(record.joins),
+        count(saved.ms),
+        count(saved.tokens),
+        count(twice.ms),
+        count(twice.tokens),
+        count(thrown.ms),
+        count(thrown.tokens),
+        count(ms(record.silence())),
+        serde_json::to_string(&phases)?,
+    ])?;
+    if record.outcome == Outcome::Unknown {
+        return Ok(());
+    }
+    for (position, attempt) in (0..).zip(&record.attempts) {
+        let failure = attempt.failure.map(|kind| kind.name());
+        let row = params![
+            id.number,
+            position,
+            attempt.server,
+            count(ms(attempt.time)),
+            count(attempt.tokens),
+            failure,
+            attempt.again
+        ];
+        database
+            .prepare_cached("INSERT OR REPLACE INTO attempts VALUES (?, ?, ?, ?, ?, ?, ?)")?
+            .execute(row)?;
+    }
+    for ((note, kind), times) in record.notes() {
+        let row = params![id.number, <&str>::from(note), kind, owner, outcome, count(times)];
+        database
+            .prepare_cached("INSERT OR REPLACE INTO notes VALUES (?, ?, ?, ?, ?, ?)")?
+            .execute(row)?;
+    }
+    Ok(())
+}
+
+fn prune(database: &Connection) -> rusqlite::Result<()> {
+    let oldest_kept = |table: &str| {
+        let query = format!("SELECT number FROM {table} ORDER BY number DESC LIMIT 1 OFFSET ?");
+        let last = database.query_row(&query, [MOST_ROWS - 1], |row| row.get(0)).optional()?;
+        Ok::<i64, rusqlite::Error>(last.unwrap_or(0).max(first_number_within(KEPT)))
+    };
+    let generations = oldest_kept("generations")?;
+    for (table, key) in
+        [("generations", "number"), ("attempts", "generation"), ("notes", "generation")]
+    {
+        database.execute(&format!("DELETE FROM {table} WHERE {key} < ?"), [generations])?;
+    }
+    for table in ["tool_results", "hints"] {
+        database
+            .execute(&format!("DELETE FROM {table} WHERE number < ?"), [oldest_kept(table)?])?;
+    }
+    answers::expire(database).map(drop)
+}
+
+/// A generation that is no longer in memory, if `owner` may see it.
+pub fn look_up(
+    database: &Connection,
+    id: &Id,
+    owner: Option<Owner>,
+) -> anyhow::Result<Option<GenerationView>> {
+    let query =
+        "SELECT * FROM generations WHERE number = ?1 AND id = ?2 AND (?3 IS NULL OR owner = ?3)";
+    let mut statement = database.prepare(query)?;
+    let mut rows = statement.query(params![id.number, &*id.text, owner.map(Owner::number)])?;
+    let Some(row) = rows.next()? else { return Ok(None) };
+    let count = |column| row.get::<_, u32>(column).map(u64::from);
+    let notes = |note: Note| {
+        let mut query =
+            database.prepare("SELECT kind FROM notes WHERE generation = ? AND note = ?")?;
+        query
+            .query_map(params![id.number, <&str>::from(note)], |row| row.get(0))?
+            .collect::<Result<Vec<String>, _>>()
+    };
+    let (outcome, failure): (String, Option<String>) = (row.get("outcome")?, row.get("failure")?);
+    let phases: Phases = serde_json::from_str(row.get_ref("phases")?.as_str()?)?;
+    Ok(Some(GenerationView {
+        id: id.text.to_string(),
+        state: state_name(
+            outcome.parse()?,
+            row.get("finished")?,
+            failure.as_deref().and_then(|kind| kind.parse().ok()),
+        )
+        .into(),
+        outcome,
+        failure,
+        client: row.get("client")?,
+        dialect: row.get("dialect")?,
+        model: row.get("model")?,
+        server: row.get("server")?,
+        started_unix_ms: id.unix_time().as_millis() as u64,
+        ms: phases.iter().map(|(time, _)| time).sum(),
+        phase_ms: Phase::iter()
+            .zip(phases)
+            .map(|(phase, (time, _))| (<&str>::from(phase).into(), time))
+            .collect(),
+        longest_silence_ms: count("silence_ms")?,
+        input_tokens: count("input")?,
+        cached_tokens: count("cached")?,
+        output_tokens: count("output")?,
+        calls: count("calls")?,
+        heartbeats: count("heartbeats")?,
+        joins: count("joins")?,
+        mends: notes(Note::Mend)?,
+        omitted: notes(Note::Omitted)?,
+        now: None,
+    }))
+}

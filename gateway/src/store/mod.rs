@@ -1,0 +1,201 @@
+//! The state database: the ledger, and answers stored under idempotency keys.
+
+pub mod answers;
+mod ledger;
+pub mod report;
+pub mod silences;
+pub mod tools;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, bail};
+pub use ledger::{Entry, Ledger, look_up};
+use parking_lot::Mutex;
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+
+use crate::observe::Id;
+use crate::platform;
+
+/// `user_version` counts how many of these have run. A released one is never edited.
+const MIGRATIONS: &[&str] = &[include_str!("schema_1.sql")];
+const APPLICATION_ID: i32 = i32::from_be_bytes(*b"stlh");
+
+/// One connection, opened on first use and used off the async threads.
+#[derive(Clone)]
+pub struct Store(Arc<Shared>);
+
+struct Shared {
+    /// `None` keeps it in memory.
+    path: Option<PathBuf>,
+    connection: Mutex<Option<Connection>>,
+}
+
+/// The file is not one that this version may write to.
+#[derive(Debug)]
+struct Unfit(String);
+
+impl std::fmt::Display for Unfit {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Unfit {}
+
+impl Store {
+    pub fn in_memory() -> Self {
+        Self(Arc::new(Shared { path: None, connection: Mutex::default() }))
+    }
+
+    /// Refuses a newer or damaged database. Any other trouble, such as a full disk, may pass,
+    /// so it fails only what needs the database, when that is needed.
+    pub fn at(path: PathBuf) -> anyhow::Result<Self> {
+        if path.exists()
+            && let Err(error) = open_to_read(&path)
+        {
+            let code = error
+                .downcast_ref::<rusqlite::Error>()
+                .and_then(rusqlite::Error::sqlite_error_code);
+            if error.is::<Unfit>()
+                || matches!(code, Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt))
+            {
+                bail!("{error:#}; move it away, or set another state_dir");
+            }
+        }
+        Ok(Self(Arc::new(Shared { path: Some(path), connection: Mutex::default() })))
+    }
+
+    /// Runs `work` in one transaction, which a killed process does not lose once it has returned.
+    pub async fn with<T: Send + 'static>(&self, work: impl Work<T>) -> anyhow::Result<T> {
+        self.transact("NORMAL", work).await
+    }
+
+    /// Like [`with`](Self::with), and a power cut does not lose it either.
+    pub async fn durably<T: Send + 'static>(&self, work: impl Work<T>) -> anyhow::Result<T> {
+        self.transact("FULL", work).await
+    }
+
+    async fn transact<T: Send + 'static>(
+        &self,
+        synchronous: &'static str,
+        work: impl Work<T>,
+    ) -> anyhow::Result<T> {
+        self.blocking(move |connection| {
+            connection.pragma_update(None, "synchronous", synchronous)?;
+            let transaction =
+                connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let result = work(&transaction)?;
+            transaction.commit()?;
+            Ok(result)
+        })
+        .await
+    }
+
+    /// Runs queries without taking the write lock.
+    pub async fn read<T: Send + 'static>(&self, work: impl Work<T>) -> anyhow::Result<T> {
+        self.blocking(|connection| work(connection)).await
+    }
+
+    async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Connection) -> anyhow::Result<T> + Send + 'static,
+    ) -> anyhow::Result<T> {
+        let shared = Arc::clone(&self.0);
+        let run = move || match &mut *shared.connection.lock() {
+            Some(connection) => work(connection),
+            unopened => work(unopened.insert(open(shared.path.as_deref())?)),
+        };
+        tokio::task::spawn_blocking(run).await?
+    }
+}
+
+pub trait Work<T>: FnOnce(&Connection) -> anyhow::Result<T> + Send + 'static {}
+impl<T, F: FnOnce(&Connection) -> anyhow::Result<T> + Send + 'static> Work<T> for F {}
+
+/// `None` if nothing has been written to it yet.
+pub fn open_to_read(path: &Path) -> anyhow::Result<Option<Connection>> {
+    let open = || {
+        let connection = Connection::open_with_flags(
+            path,
+            OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX,
+        )?;
+        anyhow::Ok((version(&connection)? > 0).then_some(connection))
+    };
+    open().with_context(|| format!("cannot use the state database {}", path.display()))
+}
+
+fn open(path: Option<&Path>) -> anyhow::Result<Connection> {
+    let mut connection = match path {
+        None => Connection::open_in_memory()?,
+        Some(path) => {
+            let create = || {
+                platform::private_dir(path.parent().unwrap_or(path))
+                    .and_then(|()| platform::private_file(path))
+            };
+            // Closing a descriptor of the file would release the locks of this process's other connections.
+            if !path.exists() {
+                create().with_context(|| format!("cannot create {}", path.display()))?;
+            }
+            Connection::open(path)?
+        }
+    };
+    migrate(&mut connection, MIGRATIONS)?;
+    // Expired answers are wiped from the file, not merely unlinked.
+    connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 8388608;")?;
+    Ok(connection)
+}
+
+fn version(connection: &Connection) -> anyhow::Result<usize> {
+    let query = "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version";
+    let (application, version, objects): (i32, u32, u32) =
+        connection.query_row(query, [], |row| row.try_into())?;
+    if application != APPLICATION_ID && objects > 0 {
+        return Err(Unfit("it belongs to another program".into()).into());
+    }
+    if version as usize > MIGRATIONS.len() {
+        return Err(Unfit(format!(
+            "it has format {version}, from a newer stillhere; this one reads up to {}",
+            MIGRATIONS.len()
+        ))
+        .into());
+    }
+    Ok(version as usize)
+}
+
+/// All or nothing, and under the write lock, since another gateway may be starting too.
+fn migrate(connection: &mut Connection, migrations: &[&str]) -> anyhow::Result<()> {
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    for (done, script) in migrations.iter().enumerate().skip(version(&transaction)?) {
+        transaction.execute_batch(script)?;
+        transaction.pragma_update(None, "user_version", done as u32 + 1)?;
+        transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+    }
+    Ok(transaction.commit()?)
+}
+
+/// The key of the first row that is at most `age` old.
+pub fn first_number_within(age: Duration) -> i64 {
+    Id::first_number_at(SystemTime::now().checked_sub(age).unwrap_or(SystemTime::UNIX_EPOCH))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_migration_keeps_rows_and_a_failed_one_changes_nothing() {
+        let mut connection = open(None).unwrap();
+        connection.execute("INSERT INTO hints VALUES (1, 2, 3, 'kept')", []).unwrap();
+        let added = "ALTER TABLE hints ADD COLUMN extra";
+
+        assert!(migrate(&mut connection, &[MIGRATIONS, &[added, "nonsense"]].concat()).is_err());
+        assert_eq!(version(&connection).unwrap(), MIGRATIONS.len());
+
+        migrate(&mut connection, &[MIGRATIONS, &[added]].concat()).unwrap();
+        let row = connection.query_row("SELECT hint, extra FROM hints", [], |row| row.try_into());
+        assert_eq!(row, Ok(("kept".to_owned(), None::<u32>)));
+        assert!(version(&connection).unwrap_err().to_string().contains("newer stillhere"));
+    }
+}

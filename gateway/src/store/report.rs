@@ -1,0 +1,245 @@
+//! Adds the ledger up: what failed, out of how many, and what it cost.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use rusqlite::{Connection, Row};
+use serde::Serialize;
+use stillhere_adapters::FailureKind;
+use stillhere_adapters::failure::Side;
+use strum::IntoEnumIterator;
+
+use super::first_number_within;
+use super::silences::p99;
+use super::tools::Retries;
+use crate::http::Owner;
+use crate::observe::{Note, Outcome, Work, clients};
+
+/// Below this many steps a rate says little.
+pub const SMALL_SAMPLE: u64 = 100;
+const MOST_TOOL_FAILURES: u32 = 20;
+/// Rows of the chosen time, and of the chosen owner if there is one.
+const CHOSEN: &str = "number >= ?1 AND (?2 IS NULL OR owner = ?2)";
+
+pub type ByOutcome = BTreeMap<&'static str, u64>;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Report {
+    pub since_seconds: u64,
+    pub generations: u64,
+    pub outcomes: ByOutcome,
+    pub success: Option<Success>,
+    pub failures: Vec<FailureCount>,
+    pub calls: u64,
+    pub mends: BTreeMap<String, u64>,
+    pub omitted: BTreeMap<String, u64>,
+    pub length_stops: u64,
+    pub paid_twice: Work,
+    pub thrown_away: Work,
+    pub saved_by_joins: Work,
+    pub input_tokens: u64,
+    pub cached_tokens: u64,
+    pub output_tokens: u64,
+    pub silences: Vec<Silence>,
+    /// Three times the longest silence that ended well, and at least five minutes.
+    pub suggested_read_seconds: Option<u64>,
+    pub tool_failures: Vec<ToolFailure>,
+}
+
+/// A step is a generation that was delivered or failed; one that its client gave up is neither.
+#[derive(Debug, Serialize)]
+pub struct Success {
+    pub steps: u64,
+    pub per_step: f64,
+    /// The share of 40-step runs that finish at that rate.
+    pub forty_steps: f64,
+    /// The run length at which half the runs finish; `None` if no step has failed.
+    pub even_odds_steps: Option<u64>,
+    pub small_sample: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct FailureCount {
+    pub kind: String,
+    pub side: Option<Side>,
+    pub count: u64,
+    pub outcomes: ByOutcome,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Silence {
+    pub client: String,
+    pub generations: u64,
+    pub longest_ms: u64,
+    pub p99_ms: u64,
+    pub client_limit_seconds: Option<u64>,
+    /// Generations that this client would have cut without heartbeats.
+    pub over_limit: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ToolFailure {
+    pub tool: String,
+    pub identity: String,
+    pub count: i64,
+    pub tool_calls: i64,
+    /// Blind repeats: the same arguments again.
+    pub unchanged: Retries,
+    pub changed: Retries,
+}
+
+type Chosen = (i64, Option<i64>);
+
+impl Report {
+    pub fn read(
+        database: &Connection,
+        since: Duration,
+        owner: Option<Owner>,
+    ) -> anyhow::Result<Self> {
+        let chosen = (first_number_within(since), owner.map(Owner::number));
+        // One snapshot, so that the parts agree while a gateway writes.
+        let snapshot = database.unchecked_transaction()?;
+        let mut report = Self {
+            since_seconds: since.as_secs(),
+            tool_failures: tool_failures(&snapshot, chosen)?,
+            ..Self::default()
+        };
+        report.add_generations(&snapshot, chosen)?;
+        report.add_notes(&snapshot, chosen)?;
+        report.success = success(&report.outcomes);
+        Ok(report)
+    }
+
+    fn add_generations(&mut self, database: &Connection, chosen: Chosen) -> anyhow::Result<()> {
+        let mut query = database.prepare(&format!(
+            "SELECT outcome, client, silence_ms, finished, out_of_tokens, input, cached, output, calls,
+                saved_ms, saved_tokens, twice_ms, twice_tokens, thrown_ms, thrown_tokens FROM generations WHERE {CHOSEN}"
+        ))?;
+        self.outcomes = Outcome::iter().map(|outcome| (outcome.into(), 0)).collect();
+        let mut silences: BTreeMap<String, Vec<u64>> = BTreeMap::new();
+        let mut longest_healthy = None;
+        let mut rows = query.query(chosen)?;
+        while let Some(row) = rows.next()? {
+            let count = |column| number(row, column);
+            let (outcome, client, silence) =
+                (row.get_ref(0)?.as_str()?, row.get_ref(1)?.as_str()?, count(2)?);
+            self.generations += 1;
+            self.outcomes.get_mut(outcome).into_iter().for_each(|count| *count += 1);
+            match silences.get_mut(client) {
+                Some(all) => all.push(silence),
+                None => drop(silences.insert(client.into(), vec![silence])),
+            }
+            longest_healthy = longest_healthy.max((count(3)? == 1).then_some(silence));
+            let sums = [
+                &mut self.length_stops,
+                &mut self.input_tokens,
+                &mut self.cached_tokens,
+                &mut self.output_tokens,
+                &mut self.calls,
+            ];
+            for (sum, column) in sums.into_iter().zip(4..) {
+                *sum += count(column)?;
+            }
+            for (work, column) in [
+                (&mut self.saved_by_joins, 9),
+                (&mut self.paid_twice, 11),
+                (&mut self.thrown_away, 13),
+            ] {
+                *work += Work { ms: count(column)?, tokens: count(column + 1)? };
+            }
+        }
+        self.suggested_read_seconds =
+            longest_healthy.map(|ms| (3 * ms).div_ceil(60_000).max(5) * 60);
+        self.silences = silences.into_iter().map(|(client, all)| silence(client, all)).collect();
+        Ok(())
+    }
+
+    fn add_notes(&mut self, database: &Connection, chosen: Chosen) -> anyhow::Result<()> {
+        let mut query = database.prepare(&format!(
+            "SELECT note, kind, outcome, sum(count) FROM (SELECT generation AS number, * FROM notes) WHERE {CHOSEN} GROUP BY 1, 2, 3"
+        ))?;
+        let mut failures: BTreeMap<String, ByOutcome> = BTreeMap::new();
+        for row in query.query_map(chosen, |row| <(String, String, String, i64)>::try_from(row))? {
+            let (note, kind, outcome, count) = row?;
+            *match note.parse()? {
+                Note::Failure => failures
+                    .entry(kind)
+                    .or_default()
+                    .entry(outcome.parse::<Outcome>()?.into())
+                    .or_default(),
+                Note::Mend => self.mends.entry(kind).or_default(),
+                Note::Omitted => self.omitted.entry(kind).or_default(),
+            } += count.cast_unsigned();
+        }
+        let counted = |(kind, outcomes): (String, ByOutcome)| FailureCount {
+            side: kind.parse().ok().map(FailureKind::side),
+            count: outcomes.values().sum(),
+            kind,
+            outcomes,
+        };
+        self.failures = failures.into_iter().map(counted).collect();
+        self.failures.sort_by_key(|failure| std::cmp::Reverse(failure.count));
+        Ok(())
+    }
+}
+
+fn number(row: &Row, column: usize) -> rusqlite::Result<u64> {
+    row.get(column).map(i64::cast_unsigned)
+}
+
+fn success(outcomes: &ByOutcome) -> Option<Success> {
+    let count = |outcome: Outcome| outcomes.get(<&str>::from(outcome)).copied().unwrap_or(0);
+    let (delivered, failed) =
+        (count(Outcome::Completed) + count(Outcome::Recovered), count(Outcome::Failed));
+    let steps = Some(delivered + failed).filter(|&steps| steps > 0)?;
+    let per_step = delivered as f64 / steps as f64;
+    let even_odds_steps = (failed > 0).then(|| 0.5_f64.log(per_step) as u64);
+    Some(Success {
+        steps,
+        per_step,
+        forty_steps: per_step.powi(40),
+        even_odds_steps,
+        small_sample: steps < SMALL_SAMPLE,
+    })
+}
+
+fn silence(client: String, mut all: Vec<u64>) -> Silence {
+    let limit = clients::patience(&client);
+    Silence {
+        generations: all.len() as u64,
+        longest_ms: all.iter().copied().max().unwrap_or(0),
+        over_limit: all
+            .iter()
+            .filter(|&&ms| limit.is_some_and(|seconds| ms > seconds * 1000))
+            .count() as u64,
+        p99_ms: p99(&mut all),
+        client_limit_seconds: limit,
+        client,
+    }
+}
+
+fn tool_failures(database: &Connection, chosen: Chosen) -> rusqlite::Result<Vec<ToolFailure>> {
+    let mut query = database.prepare(&format!(
+        "WITH chosen AS NOT MATERIALIZED (SELECT * FROM tool_results WHERE {CHOSEN}),
+            failed AS (SELECT tool, failure, count(*) AS times FROM chosen WHERE failure IS NOT NULL
+                GROUP BY 1, 2 ORDER BY times DESC, tool LIMIT {MOST_TOOL_FAILURES}),
+            totals AS (SELECT tool, count(*) AS calls FROM chosen WHERE tool IN (SELECT tool FROM failed) GROUP BY 1),
+            retried AS (SELECT retries, sum(unchanged) AS same, sum(unchanged AND failure IS NULL) AS same_worked,
+                sum(NOT unchanged) AS other, sum(NOT unchanged AND failure IS NULL) AS other_worked
+                FROM chosen WHERE retries IS NOT NULL GROUP BY 1)
+        SELECT tool, failure, times, calls, same, same_worked, other, other_worked
+        FROM failed JOIN totals USING (tool) LEFT JOIN retried ON retries = failure ORDER BY times DESC, tool"
+    ))?;
+    let read = |row: &Row| {
+        let count = |column| row.get::<_, Option<i64>>(column).map(Option::unwrap_or_default);
+        Ok(ToolFailure {
+            tool: row.get(0)?,
+            identity: format!("{:08x}", number(row, 1)? >> 32),
+            count: count(2)?,
+            tool_calls: count(3)?,
+            unchanged: Retries { tried: count(4)?, worked: count(5)? },
+            changed: Retries { tried: count(6)?, worked: count(7)? },
+        })
+    };
+    query.query_map(chosen, read)?.collect()
+}

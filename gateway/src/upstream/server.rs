@@ -1,0 +1,174 @@
+//! One model server: what is known of it, and who is using it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use reqwest::{Method, Request, Response};
+use serde::{Deserialize, Serialize};
+use stillhere_adapters::server::Kind;
+use stillhere_adapters::server::catalog::Model;
+use stillhere_adapters::{Failure, FailureKind};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::Instant;
+
+use super::watchdog::Probes;
+use super::{SendError, Transport};
+use crate::config::{Secret, Timeouts, Upstream};
+
+pub struct Server {
+    pub settings: Upstream,
+    pub timeouts: Timeouts,
+    /// It is only a likely port, and counts once its kind has been recognised.
+    pub guessed: bool,
+    pub known: Mutex<Known>,
+    /// It has refused to report progress, and is not asked again.
+    pub refuses_progress: AtomicBool,
+    pub(super) probes: Mutex<Probes>,
+    pub(super) surveying: tokio::sync::Mutex<()>,
+    transport: Arc<dyn Transport>,
+    slots: Arc<Semaphore>,
+    /// Generations that run on it or wait for it.
+    load: AtomicUsize,
+}
+
+#[derive(Clone, Default)]
+pub struct Known {
+    pub health: Health,
+    /// Why it is not up.
+    pub trouble: String,
+    pub kind: Option<Kind>,
+    pub models: Vec<Arc<Model>>,
+    /// Generations that it runs side by side, where it tells.
+    pub slots: Option<usize>,
+    /// It has answered before, so it is probably restarting when it does not.
+    pub was_up: bool,
+    pub surveyed: Option<Instant>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Health {
+    #[default]
+    Unknown,
+    Up,
+    Loading,
+    Down,
+}
+
+/// A generation's place on a server, or in its queue.
+pub struct Slot {
+    pub server: Arc<Server>,
+    permit: Option<OwnedSemaphorePermit>,
+}
+
+impl Server {
+    pub fn new(
+        settings: Upstream,
+        timeouts: Timeouts,
+        guessed: bool,
+        transport: Arc<dyn Transport>,
+    ) -> Self {
+        let slots =
+            settings.max_concurrent.map_or(usize::MAX, usize::from).min(Semaphore::MAX_PERMITS);
+        Self {
+            known: Mutex::new(Known { kind: settings.kind, ..Known::default() }),
+            slots: Arc::new(Semaphore::new(slots)),
+            refuses_progress: AtomicBool::new(false),
+            probes: Mutex::default(),
+            surveying: tokio::sync::Mutex::default(),
+            load: AtomicUsize::new(0),
+            settings,
+            timeouts,
+            guessed,
+            transport,
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        self.settings.name()
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.known.lock().kind.unwrap_or(Kind::Plain)
+    }
+
+    /// A POST if there is a body. It carries this server's own key and nothing of the client's.
+    pub fn request(&self, path: &str, body: Option<Vec<u8>>) -> Request {
+        let method = if body.is_some() { Method::POST } else { Method::GET };
+        let mut request = Request::new(method, self.settings.url.join(path));
+        let key = self.settings.api_key.as_ref().and_then(Secret::key);
+        if let Some(mut bearer) =
+            key.and_then(|key| HeaderValue::try_from(format!("Bearer {key}")).ok())
+        {
+            bearer.set_sensitive(true);
+            request.headers_mut().insert(AUTHORIZATION, bearer);
+        }
+        if let Some(body) = body {
+            request
+                .headers_mut()
+                .insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+            *request.body_mut() = Some(body.into());
+        }
+        request
+    }
+
+    pub fn send(&self, request: Request) -> BoxFuture<'static, Result<Response, SendError>> {
+        self.transport.send(request, self.timeouts.connect)
+    }
+
+    /// Takes it out of use until a survey finds it again.
+    pub fn mark_down(&self, trouble: &str) {
+        let mut known = self.known.lock();
+        if known.health == Health::Up {
+            tracing::warn!(server = self.name(), trouble, "server is down");
+        }
+        (known.health, known.trouble, known.surveyed) =
+            (Health::Down, trouble.into(), Some(Instant::now()));
+    }
+
+    pub fn load(&self) -> usize {
+        self.load.load(Relaxed)
+    }
+
+    fn capacity(&self) -> Option<usize> {
+        self.settings.max_concurrent.map(usize::from).or_else(|| self.known.lock().slots)
+    }
+
+    /// Generations beyond what it runs at once: in the gateway's queue, or in its own.
+    pub fn waiting(&self) -> usize {
+        self.capacity().map_or(0, |capacity| self.load().saturating_sub(capacity))
+    }
+
+    /// Joins the queue, which is first come, first served.
+    pub fn line_up(self: &Arc<Self>, queue_limit: usize) -> Result<Slot, Failure> {
+        let ahead = self.load.fetch_add(1, Relaxed);
+        let slot = Slot { server: Arc::clone(self), permit: None };
+        if self
+            .settings
+            .max_concurrent
+            .is_some_and(|running| ahead >= running.get().saturating_add(queue_limit))
+        {
+            let message = format!(
+                "{queue_limit} requests wait for {} already; raise limits.queue",
+                self.name()
+            );
+            return Err(Failure::new(FailureKind::Overloaded, message));
+        }
+        Ok(slot)
+    }
+}
+
+impl Slot {
+    pub async fn wait(&mut self) {
+        self.permit = Arc::clone(&self.server.slots).acquire_owned().await.ok();
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.server.load.fetch_sub(1, Relaxed);
+    }
+}

@@ -1,0 +1,92 @@
+//! The one way out to a model server, which tests and the recorder stand in for.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use reqwest::{Client, Request, Response};
+
+#[derive(Debug)]
+pub enum SendError {
+    /// The request never reached the server.
+    Connect(String),
+    Lost(String),
+}
+
+pub trait Transport: Send + Sync {
+    fn send(
+        &self,
+        request: Request,
+        connect: Duration,
+    ) -> BoxFuture<'static, Result<Response, SendError>>;
+}
+
+pub struct Network;
+
+thread_local! {
+    /// A connection is driven by the thread that opened it, so each thread pools its own.
+    /// Root certificates cost megabytes, and are loaded only for a server that needs them.
+    static CLIENTS: RefCell<HashMap<(Duration, bool), Client>> = RefCell::default();
+}
+
+impl Transport for Network {
+    fn send(
+        &self,
+        request: Request,
+        connect: Duration,
+    ) -> BoxFuture<'static, Result<Response, SendError>> {
+        let key = (connect, request.url().scheme() == "https");
+        let sent = CLIENTS.with_borrow_mut(|clients| {
+            let client = match clients.get(&key) {
+                Some(client) => client,
+                None => clients.entry(key).or_insert(client(key.0, key.1)?),
+            };
+            Ok(client.execute(request))
+        });
+        Box::pin(async move {
+            sent.map_err(|error| SendError::Connect(cause(&error)))?.await.map_err(|error| {
+                match error.is_connect() {
+                    true if error.is_timeout() => {
+                        SendError::Connect("no connection within timeouts.connect".into())
+                    }
+                    true => SendError::Connect(cause(&error)),
+                    false => SendError::Lost(cause(&error)),
+                }
+            })
+        })
+    }
+}
+
+/// A client that goes straight to where it is sent, once, and waits as long as it takes.
+pub fn client(connect: Duration, tls: bool) -> reqwest::Result<Client> {
+    let builder = Client::builder()
+        .connect_timeout(connect)
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::none())
+        .retry(reqwest::retry::never())
+        // Most servers close an idle connection after five seconds.
+        .pool_idle_timeout(Duration::from_secs(2));
+    // A busy server may leave an upload unread for minutes.
+    #[cfg(target_os = "linux")]
+    let builder = builder.tcp_user_timeout(None);
+    if tls { builder } else { builder.tls_certs_only([]) }.build()
+}
+
+/// The innermost error: the outer ones only repeat the URL.
+pub fn cause(error: &reqwest::Error) -> String {
+    let chain =
+        std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
+    chain.last().map(ToString::to_string).unwrap_or_default()
+}
+
+/// The start of a response's body, however long that is.
+pub async fn read_up_to(mut response: Response, limit: usize) -> Vec<u8> {
+    let mut body = Vec::new();
+    while body.len() < limit
+        && let Ok(Some(chunk)) = response.chunk().await
+    {
+        body.extend_from_slice(&chunk);
+    }
+    body
+}
