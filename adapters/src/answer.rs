@@ -12,6 +12,8 @@ pub struct Answer {
     /// Only the last block can be open.
     pub blocks: Vec<Block>,
     pub end: Option<Result<Finish, Failure>>,
+    /// This many blocks no longer grow, because a client holds them as finished.
+    pub sealed: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -84,7 +86,7 @@ pub enum Event<'a> {
 impl Answer {
     /// Extends the open block if it is of this kind, or else closes it and opens another.
     pub fn append(&mut self, kind: &BlockKind, text: &str) {
-        match self.blocks.last_mut() {
+        match self.blocks.iter_mut().skip(self.sealed).next_back() {
             _ if text.is_empty() => {}
             Some(open) if open.kind == *kind => open.text.push_str(text),
             _ => self.blocks.push(Block { kind: kind.clone(), text: text.into(), cut: false }),
@@ -95,11 +97,11 @@ impl Answer {
         self.blocks.iter().map(|block| size_of::<Block>() + block.text.len()).sum()
     }
 
-    /// The blocks that no longer grow.
-    pub fn closed_blocks(&self) -> &[Block] {
+    /// How many blocks a reader may close.
+    fn closed_blocks(&self) -> usize {
         match self.end {
-            Some(Ok(_)) => &self.blocks,
-            _ => &self.blocks[..self.blocks.len().saturating_sub(1)],
+            Some(Ok(_)) => self.blocks.len(),
+            _ => self.blocks.len().saturating_sub(1),
         }
     }
 }
@@ -152,7 +154,7 @@ impl Cursor {
             if offset < block.text.len() {
                 return Some(Event::Delta { index, block, text: &block.text[offset..] });
             }
-            if self.skipped + index < answer.closed_blocks().len() {
+            if self.skipped + index < answer.closed_blocks() {
                 (self.index, self.offset) = (index + 1, None);
                 return Some(Event::Close { index, block });
             }

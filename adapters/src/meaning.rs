@@ -38,7 +38,7 @@ pub fn relation(earlier: &Request, answer: &Answer, later: &Request) -> Relation
     }
     let added: Vec<_> = added.collect();
     let notes = |request: &Request| request.items.iter().filter(|item| is_note(item)).count();
-    match (kept_blocks(&added, answer.closed_blocks()), earlier.settings == later.settings) {
+    match (kept_blocks(&added, &answer.blocks), earlier.settings == later.settings) {
         (Some(0), true) if notes(later) == notes(earlier) => Relation::Same,
         (Some(0), true) if notes(later) < notes(earlier) => Relation::Unrelated,
         (Some(kept), true) => Relation::Continues { kept },

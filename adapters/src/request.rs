@@ -75,6 +75,8 @@ pub struct Settings {
     pub last_word: LastWord,
     /// Sampling, and fields that only the server knows, under the server's names.
     pub options: Map<String, Value>,
+    /// An Ollama client's `options`, which reach an Ollama whatever they are.
+    pub ollama_options: Map<String, Value>,
     /// The whole request, where it is passed on instead of translated.
     pub relayed: Option<Relayed>,
 }

@@ -59,8 +59,6 @@ impl Code {
         if self.run.1 > 0 {
             self.end_run();
         }
-        self.open.is_some()
-            || self.line_opener == Some(b'>')
-            || (self.line_opener.is_none() && self.indent >= 4)
+        self.open.is_some() || self.line_opener == Some(b'>') || self.indent >= 4
     }
 }

@@ -109,6 +109,7 @@ fn join(client: &Client, generation: &Arc<Generation>, state: &mut State, kept: 
     }
     let running = if state.end().is_none() { now - state.phase_since } else { Default::default() };
     state.record.joined(running, state.activity.tokens);
+    state.answer.sealed = state.answer.sealed.max(kept);
     generation.stirred.notify_one();
     client.attach(generation, state, kept)
 }
@@ -157,7 +158,8 @@ async fn with_key(
             );
             gateway.observer.replayed();
             let mut state = generation.state();
-            state.answer = Answer { blocks: stored.blocks, end: Some(Ok(stored.finish)) };
+            state.answer =
+                Answer { blocks: stored.blocks, end: Some(Ok(stored.finish)), sealed: 0 };
             Ok(client.attach(&generation, &mut state, 0))
         }
     }

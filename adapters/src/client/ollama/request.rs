@@ -52,7 +52,7 @@ pub fn decode(body: &[u8]) -> Result<Request, Failure> {
     settings.model = body.model.unwrap_or_default();
     settings.max_tokens = fields::token_limit(options.num_predict);
     settings.stop = fields::stop_sequences(options.stop)?;
-    settings.options.extend(options.rest.into_iter().filter(fields::shapes_the_answer));
+    settings.ollama_options = options.rest.into_iter().filter(fields::shapes_the_answer).collect();
     settings.options.extend(body.keep_alive.map(|time| ("keep_alive".into(), time)));
     settings.format = match body.format {
         Some(schema @ Value::Object(_)) => {

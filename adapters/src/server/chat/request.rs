@@ -47,7 +47,7 @@ pub fn encode(
         traits.continuation.iter().for_each(|&(flag, on)| set(flag, Some(on.into())));
     }
     target.progress_flags(settings).for_each(|flag| set(flag, Some(true.into())));
-    for (name, value) in &settings.options {
+    for (name, value) in settings.options.iter().chain(&settings.ollama_options) {
         if RUNNER_OPTIONS.contains(&name.as_str()) || name == "keep_alive" {
             omitted.insert(name.clone());
         } else {

@@ -38,6 +38,7 @@ pub fn encode(
     options.extend(target.model.context.map(|size| ("num_ctx".into(), size.into())));
     options.extend(target.max_tokens.map(|limit| ("num_predict".into(), limit.into())));
     options.extend((!settings.stop.is_empty()).then(|| ("stop".into(), json!(settings.stop))));
+    options.extend(settings.ollama_options.clone());
     let mut thinking = settings.thinking;
     for (name, value) in &settings.options {
         match (name.as_str(), value) {

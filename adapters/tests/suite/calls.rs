@@ -1,0 +1,171 @@
+use proptest::prelude::*;
+use serde_json::{Value, json};
+use stillhere_adapters::calls::Mend;
+use stillhere_adapters::{Answer, FailureKind};
+
+use crate::support::*;
+
+fn awkward_text() -> impl Strategy<Value = String> {
+    "[a{}\\[\\]\",: \\\\\n🦀é]{0,8}"
+}
+
+fn arguments() -> impl Strategy<Value = String> {
+    let leaf = prop_oneof![
+        any::<i64>().prop_map(Value::from),
+        any::<bool>().prop_map(Value::from),
+        awkward_text().prop_map(Value::from)
+    ];
+    let object =
+        |inner| prop::collection::vec((awkward_text(), inner), 0..4).prop_map(Value::from_iter);
+    let value = leaf.prop_recursive(3, 12, 3, move |inner| {
+        prop_oneof![prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from), object(inner)]
+    });
+    (object(value.boxed()), any::<bool>())
+        .prop_map(|(value, pretty)| if pretty { format!("{value:#}") } else { value.to_string() })
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn a_valid_call_is_never_changed(text in arguments(), size in 1..9_usize, hold in 0..40_usize) {
+        let answer = answer_from(&request(), hold, &[calling("any", &text, size, "tool_calls").as_bytes()]);
+        prop_assert_eq!(runnable(&answer), [("any", &*text)]);
+    }
+
+    #[test]
+    fn any_interleaving_and_any_split_give_the_same_calls(
+        calls in prop::collection::vec(arguments(), 1..5),
+        turns in prop::collection::vec(any::<prop::sample::Index>(), 400),
+        read_size in 1..50_usize,
+    ) {
+        let mut wire: String = (0..calls.len()).map(|index| fragment(index, Some("any"), "")).collect();
+        let mut waiting: Vec<_> = calls.iter().map(|call| pieces(call, 3).into_iter()).enumerate().collect();
+        for turn in turns {
+            let (index, rest) = turn.get_mut(&mut waiting);
+            wire.extend(rest.next().map(|piece| fragment(*index, None, &piece)));
+        }
+        wire.extend(waiting.into_iter().map(|(index, rest)| fragment(index, None, &rest.collect::<String>())));
+        wire += &event(&json!({}), Some("tool_calls"));
+        let answer = answer_from(&request(), 16, &wire.as_bytes().chunks(read_size).collect::<Vec<_>>());
+        prop_assert_eq!(runnable(&answer), calls.iter().map(|call| ("any", &**call)).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn no_prefix_that_cuts_a_value_becomes_runnable(text in arguments(), hold in 0..40_usize, out_of_tokens in any::<bool>()) {
+        let whole: Value = serde_json::from_str(&text).unwrap();
+        for (cut, _) in text.char_indices().skip(1) {
+            let wire = calling("any", &text[..cut], 4, if out_of_tokens { "length" } else { "stop" });
+            for (_, released) in runnable(&answer_from(&request(), hold, &[wire.as_bytes()])) {
+                prop_assert!(!out_of_tokens);
+                let released: Value = serde_json::from_str(released).unwrap();
+                prop_assert!(released.as_object().unwrap().iter().all(|(key, value)| whole[key] == *value), "{released}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_flowing_call_cannot_be_run_before_the_finish(text in arguments()) {
+        let unfinished = answer_from(&request(), 0, &[(fragment(0, Some("any"), &text)).as_bytes()]);
+        prop_assert_eq!(runnable(&unfinished), []);
+        prop_assert!(unfinished.blocks.iter().all(|block| text.starts_with(&block.text)));
+    }
+}
+
+#[test]
+fn what_has_one_meaning_is_repaired_whether_held_or_flowing() {
+    for (broken, mended) in [
+        (r#"{"path":"a",}"#, r#"{"path":"a"}"#),
+        (r#"{"path":"a""#, r#"{"path":"a"}"#),
+        (r#"{"path":"a"} {"path": "a"}"#, r#"{"path":"a"}"#),
+        (r#""{\"path\":\"a\"}""#, r#"{"path":"a"}"#),
+        ("{\"path\":\"a\n\tb\"}", r#"{"path":"a\n\tb"}"#),
+        (r#"{"limit": "5", "path": "6"}"#, r#"{"limit": 5, "path": "6"}"#),
+        (
+            r#"{"path":"a,}","limit":"12345678901234567890123",}"#,
+            r#"{"path":"a,}","limit":12345678901234567890123}"#,
+        ),
+    ] {
+        for hold in [0, 2048] {
+            let answer =
+                answer_from(&request(), hold, &[calling("read", broken, 3, "stop").as_bytes()]);
+            assert_eq!(runnable(&answer), [("read", mended)], "{broken} with a hold of {hold}");
+        }
+    }
+}
+
+#[test]
+fn what_has_several_meanings_is_an_error() {
+    for broken in [
+        r#"{"path":"a"#,
+        r#"{"path":"a","limit":12"#,
+        r#"{"path":"a"}{"path":"b"}"#,
+        r#"{"path":"\d+"}"#,
+        r#"{"path":"a",,}"#,
+        "[1]",
+        r#"{"path""#,
+    ] {
+        let answer = answer(&calling("read", broken, 100, "stop"));
+        assert_eq!(runnable(&answer), [], "{broken}");
+        assert_eq!(answer.end.unwrap().unwrap_err().kind, FailureKind::MalformedCall);
+    }
+}
+
+#[test]
+fn strings_are_unquoted_through_references_and_only_where_ruled_out() {
+    let schema = json!({
+        "$defs": { "range": { "type": "object", "properties": { "from": { "type": "integer" } } } },
+        "properties": {
+            "ranges": { "anyOf": [{ "type": "array", "items": { "$ref": "#/$defs/range" } }, { "type": "null" }] },
+            "either": { "type": ["string", "integer"] },
+        },
+    });
+    let wire = calling("f", r#"{"ranges":"[{\"from\":\"1\"}]","either":"2"}"#, 100, "stop");
+    let answer = answer_from(&request_with(&json!({ "f": schema })), 2048, &[wire.as_bytes()]);
+    assert_eq!(runnable(&answer), [("f", r#"{"ranges":[{"from":1}],"either":"2"}"#)]);
+}
+
+#[test]
+fn a_schema_that_cannot_be_used_leaves_its_tool_unchecked() {
+    let doubling = (0..40).map(|level| {
+        let next = json!({ "$ref": format!("#/$defs/{}", level + 1) });
+        (level.to_string(), json!({ "allOf": [next, next] }))
+    });
+    let costly = json!({ "$ref": "#/$defs/0", "$defs": Value::from_iter(doubling.chain([("40".into(), json!({}))])) });
+    for schema in [json!({ "type": 7 }), json!({ "$ref": "file:///schema.json" }), costly] {
+        let (mut answer, mut mends) = (Answer::default(), Vec::new());
+        let checkpoint = read(
+            &request_with(&json!({ "f": schema })),
+            2048,
+            &[calling("f", "{}", 9, "stop").as_bytes()],
+            &mut answer,
+        );
+        checkpoint.unwrap().release(&mut answer, &mut mends).unwrap();
+        assert_eq!((runnable(&answer), mends), (vec![("f", "{}")], vec![Mend::Unchecked]));
+    }
+}
+
+#[test]
+fn a_second_answer_gives_one_call_and_never_a_siblings_copy_or_its_text() {
+    let finish = event(&json!({}), Some("tool_calls"));
+    let (good, fixed) = (r#"{"path":"good"}"#, r#"{"path":"fixed"}"#);
+    let first = fragment(0, Some("read"), "{}") + &fragment(1, Some("read"), good) + &finish;
+    let calls = [
+        fragment(0, Some("read"), good),
+        fragment(1, Some("any"), "{}"),
+        fragment(2, Some("read"), fixed),
+        fragment(3, Some("read"), r#"{"path":"extra"}"#),
+    ];
+    let second = event(&json!({ "content": "Sorry." }), None) + &calls.concat() + &finish;
+
+    let (request, mut answer) = (request(), Answer::default());
+    let mut checkpoint = read(&request, 2048, &[first.as_bytes()], &mut answer).unwrap();
+    let (question, first_usage) = (checkpoint.question(&answer).unwrap(), checkpoint.usage());
+    assert!(question.items.starts_with(&request.items));
+    assert!(format!("{:?}", question.items).contains("is a required property"));
+    checkpoint.amend(read(&request, 2048, &[second.as_bytes()], &mut Answer::default()).ok());
+    assert!(checkpoint.question(&answer).is_none());
+    let finish = checkpoint.release(&mut answer, &mut Vec::new()).unwrap();
+    assert_eq!((runnable(&answer), &*text(&answer)), (vec![("read", fixed), ("read", good)], ""));
+    assert_eq!(finish.usage.input, 2 * first_usage.input);
+}

@@ -1,0 +1,237 @@
+//! Every parser of our own, on generated input. `cargo test` runs each briefly; `tests/fuzz` for minutes.
+//!
+//! Input bytes pick words from a vocabulary, so that a few of them reach deep into a grammar.
+
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+use stillhere_adapters::client::{Reply, Writer};
+use stillhere_adapters::server::catalog::Model;
+use stillhere_adapters::server::{self, Decoder, Kind, Piece, Protocol, Target, refusal};
+use stillhere_adapters::{Answer, Dialect, meaning, tool_results};
+use strum::IntoEnumIterator;
+
+use crate::support::*;
+
+const JSON: &str = "{ } [ ] , : \" \\ \n \t 1 -1e999 null true \"path\": \"limit\": \"a\" \"5\" \\ud83d \\u00 é {\"path\":\"";
+
+/// Bytes below 128 pick a word, and the others stand for an ASCII character.
+fn spell(bytes: &[u8], vocabulary: &[&str]) -> String {
+    let words: Vec<_> = vocabulary.iter().flat_map(|words| words.split(' ')).collect();
+    bytes
+        .iter()
+        .map(|&byte| {
+            if byte < 128 {
+                words[usize::from(byte) % words.len()].into()
+            } else {
+                char::from(byte - 128).to_string()
+            }
+        })
+        .collect()
+}
+
+/// Whatever the answer, each dialect writes valid JSON for it, and a finish releases only whole calls.
+fn check_answer(answer: &Answer) {
+    if let Some(Ok(_)) = answer.end {
+        assert_eq!(
+            runnable(answer).len(),
+            answer.blocks.iter().filter(|block| block.call().is_some() && !block.cut).count()
+        );
+    } else {
+        assert_eq!(runnable(answer), []);
+    }
+    for dialect in Dialect::iter() {
+        let mut out = Vec::new();
+        Writer::new(dialect, Reply { generation: "g".into(), created: 0, request: request() }, 0)
+            .catch_up(answer, &mut out);
+        for line in String::from_utf8(out).unwrap().lines().filter(|line| {
+            !line.is_empty() && !line.starts_with("event: ") && !line.ends_with("[DONE]")
+        }) {
+            serde_json::from_str::<IgnoredAny>(line.trim_start_matches("data: ")).unwrap();
+        }
+    }
+}
+
+#[test]
+fn line_guard() {
+    bolero::check!().for_each(|bytes| {
+        let mut wire = spell(bytes, &["data: event: error: : \r \n \n\n \u{feff} {} {\"choices\":[]} {\"done\":true} [DONE] é"]).into_bytes();
+        wire.extend(bytes.iter().take(3));
+        for protocol in [Protocol::Chat, Protocol::Ollama] {
+            let read = |size: usize| {
+                let (mut decoder, mut seen) = (Decoder::new(protocol, 200), Vec::new());
+                let mut sink = |piece: Piece| {
+                    seen.push(format!("{piece:?}"));
+                    Ok(())
+                };
+                let end = wire.chunks(size).try_for_each(|chunk| decoder.push(chunk, &mut sink)).and_then(|()| decoder.end(&mut sink));
+                (seen, end)
+            };
+            assert_eq!(read(1), read(usize::MAX));
+        }
+    });
+}
+
+/// Replaces, removes and garbles parts of a sound document.
+fn mutate(document: &Value, bytes: &[u8]) -> String {
+    let mut document = document.clone();
+    for edit in bytes.chunks(8).take(4) {
+        let mut place = &mut document;
+        for &step in &edit[1..] {
+            let children = place
+                .as_array()
+                .map(Vec::len)
+                .or(place.as_object().map(|members| members.len()))
+                .unwrap_or(0);
+            if children == 0 || step > 235 {
+                break;
+            }
+            place = match place {
+                Value::Array(items) => &mut items[usize::from(step) % children],
+                other => other
+                    .as_object_mut()
+                    .unwrap()
+                    .values_mut()
+                    .nth(usize::from(step) % children)
+                    .unwrap(),
+            };
+        }
+        let values = [
+            json!(null),
+            json!(""),
+            json!([]),
+            json!({}),
+            json!(-1),
+            json!(u64::MAX),
+            json!(true),
+            json!("tool"),
+            json!([place, place]),
+            json!(spell(edit, &[JSON])),
+        ];
+        *place = values[usize::from(edit[0]) % values.len()].clone();
+    }
+    document.to_string()
+}
+
+#[test]
+fn stream_decoders() {
+    let call = json!({ "index": 0, "id": "a", "function": { "name": "read", "arguments": "{\"path\":\"a\"}" } });
+    let delta = json!({ "content": "<think>a</think>b", "reasoning": "c", "tool_calls": [call] });
+    let usage = json!({ "prompt_tokens": 1, "completion_tokens": 1, "prompt_tokens_details": { "cached_tokens": 1 } });
+    let chunk = json!({ "choices": [{ "delta": delta, "finish_reason": "stop" }], "usage": usage, "error": null, "prompt_progress": { "total": 1, "processed": 1 } });
+    let line = json!({ "message": delta, "done": true, "done_reason": "stop", "eval_count": 1, "error": null });
+    bolero::check!().for_each(|bytes| {
+        check_answer(&answer(&format!("data: {}\n\n", mutate(&chunk, bytes))));
+        let _ = Decoder::new(Protocol::Ollama, 1 << 20)
+            .push((mutate(&line, bytes) + "\n").as_bytes(), &mut |_: Piece| Ok(()));
+        let error =
+            spell(bytes, &["é 99999999999999999999999 7 n_ctx: n_keep: exceed_context_size İ"])
+                + " output tokens";
+        assert!((400..600).contains(&refusal::read(500, &error).failure.status));
+    });
+}
+
+#[test]
+fn request_decoders() {
+    let schema = json!({ "properties": { "a": { "$ref": "#", "type": ["string", "null"], "pattern": "a" } } });
+    let image = json!({ "type": "image", "source": { "type": "base64", "media_type": "image/png", "data": "AA" } });
+    let (call, tool) = (
+        json!({ "id": "a", "function": { "name": "f", "arguments": "{}" } }),
+        json!({ "type": "function", "function": { "name": "f", "parameters": schema } }),
+    );
+    let chat = json!({
+        "messages": [{ "role": "user", "content": "a" }, { "role": "assistant", "tool_calls": [call] }, { "role": "tool", "content": "Error: a" }],
+        "tools": [tool], "tool_choice": "auto", "response_format": { "type": "json_object" }, "options": { "stop": "a" }, "n": 1,
+    });
+    let blocks = [
+        json!({ "type": "tool_use", "id": "a", "name": "f", "input": {} }),
+        json!({ "type": "tool_result", "tool_use_id": "a", "content": [image] }),
+    ];
+    let messages = json!({ "system": "a", "messages": [{ "role": "user", "content": blocks }], "tools": [{ "name": "f", "input_schema": schema }] });
+    let items = [
+        json!({ "type": "custom_tool_call", "call_id": "a", "name": "f", "input": "a" }),
+        json!({ "type": "function_call_output", "call_id": "a", "output": "a" }),
+    ];
+    let responses = json!({ "input": items, "tools": [{ "type": "namespace", "name": "n", "tools": [{ "type": "custom", "name": "f" }] }], "text": { "format": { "type": "text" } } });
+    bolero::check!().for_each(|bytes| {
+        for (dialect, sound) in Dialect::iter().zip([&chat, &messages, &responses, &chat]) {
+            let Ok(request) =
+                dialect.decode(mutate(sound, bytes).as_bytes()).or_else(|_| dialect.decode(bytes))
+            else {
+                continue;
+            };
+            assert_eq!(
+                meaning::relation(&request, &Answer::default(), &request),
+                meaning::Relation::Same
+            );
+            assert!(tool_results::latest(&request).len() <= request.items.len());
+            for kind in [Kind::LlamaCpp, Kind::Ollama] {
+                let target = Target {
+                    kind,
+                    model: &Model::named("m"),
+                    max_tokens: None,
+                    progress: true,
+                    overrides: None,
+                };
+                serde_json::from_slice::<Value>(&server::encode(
+                    &request,
+                    target,
+                    &mut Default::default(),
+                ))
+                .unwrap();
+            }
+        }
+    });
+}
+
+#[test]
+fn assembler() {
+    let request = request();
+    bolero::check!().for_each(|bytes| {
+        let fragments = bytes.chunks_exact(4).map(|four| {
+            let pick = |at: usize, options: [Value; 4]| options[usize::from(four[0]) >> at & 3].clone();
+            let (index, id) = (pick(0, [json!(null), json!(0), json!(1), json!(-1)]), pick(2, [json!(null), json!(null), json!("a"), json!("b")]));
+            let function = json!({ "name": pick(4, [json!(null), json!(null), json!("any"), json!("read")]), "arguments": spell(&four[1..], &["{} {\"path\":\"a\"} {\"path\":\" a \"} {   "]) });
+            event(&json!({ "tool_calls": [{ "index": index, "id": id, "function": function }] }), None)
+        });
+        let wire = fragments.collect::<String>() + &event(&json!({}), Some(["stop", "length"][bytes.len() % 2]));
+        check_answer(&answer_from(&request, 8, &[wire.as_bytes()]));
+    });
+}
+
+#[test]
+fn repair() {
+    let request = request();
+    bolero::check!().for_each(|bytes| {
+        let arguments = format!("{{{}", spell(bytes, &[JSON]));
+        let [held, flowing] = [usize::MAX, 0].map(|hold| {
+            answer_from(
+                &request,
+                hold,
+                &[calling("read", &arguments, usize::MAX, "stop").as_bytes()],
+            )
+        });
+        check_answer(&flowing);
+        assert_eq!(runnable(&held), runnable(&flowing));
+    });
+}
+
+#[test]
+fn text_call_scanner() {
+    let markup = "<tool_call> </tool_call> <function=read> </function> <parameter=path> </parameter> [TOOL_CALLS] read [ARGS] <arg_key>path</arg_key> \
+        <arg_value> </arg_value> <|tool_call>call: <|\"|> <tool_call|> {\"name\":\"read\",\"arguments\":{}} <｜ ` ``` <|channel|> to= <|message|> ; {}";
+    let request = request();
+    bolero::check!().for_each(|bytes| {
+        let said = spell(bytes, &[markup, JSON]);
+        let [whole, split] = [usize::MAX, 3].map(|size| {
+            answer_from(&request, 2048, &[saying("content", &said, size, "stop").as_bytes()])
+        });
+        check_answer(&whole);
+        if matches!((&whole.end, &split.end), (Some(Ok(_)), Some(Ok(_)))) {
+            assert_eq!(whole.blocks, split.blocks);
+            assert!(
+                text(&whole) == said
+                    || (!runnable(&whole).is_empty() && said.starts_with(&text(&whole)))
+            );
+        }
+    });
+}

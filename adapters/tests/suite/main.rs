@@ -1,0 +1,10 @@
+//! The adapters, through their public interface.
+#![cfg(test)]
+
+mod calls;
+mod fuzz;
+mod kinds;
+mod meaning;
+mod prompts;
+mod rescue;
+mod support;

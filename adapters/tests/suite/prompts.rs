@@ -1,0 +1,252 @@
+//! What a server is sent, for requests that its template would refuse as they came.
+
+use serde_json::{Value, json};
+use stillhere_adapters::Dialect;
+use stillhere_adapters::request::Omitted;
+use stillhere_adapters::server::catalog::Model;
+use stillhere_adapters::server::{self, Kind, Target};
+
+use crate::support::decode;
+
+fn sent_to(kind: Kind, model: &Model, dialect: Dialect, body: &Value) -> (Value, Vec<String>) {
+    let request = decode(dialect, body);
+    let mut omitted: Omitted = request.omitted.clone();
+    let target = Target {
+        kind,
+        model,
+        max_tokens: request.settings.max_tokens,
+        progress: true,
+        overrides: None,
+    };
+    (
+        serde_json::from_slice(&server::encode(&request, target, &mut omitted)).unwrap(),
+        omitted.into_iter().collect(),
+    )
+}
+
+fn sent(kind: Kind, dialect: Dialect, body: &Value) -> Value {
+    sent_to(kind, &Model::named("m"), dialect, body).0
+}
+
+/// Each message as "role: content".
+fn transcript(body: &Value) -> Vec<String> {
+    let line = |message: &Value| {
+        format!("{}: {}", message["role"].as_str().unwrap(), message["content"].as_str().unwrap())
+    };
+    body["messages"].as_array().unwrap().iter().map(line).collect()
+}
+
+fn says(role: &str, content: &str) -> Value {
+    json!({ "role": role, "content": content })
+}
+
+fn calls(ids: &[&str], arguments: &str) -> Value {
+    let calls = ids
+        .iter()
+        .map(|id| json!({ "id": id, "function": { "name": "f", "arguments": arguments } }));
+    json!({ "role": "assistant", "content": null, "tool_calls": calls.collect::<Vec<_>>() })
+}
+
+fn result(id: &str) -> Value {
+    json!({ "role": "tool", "tool_call_id": id, "content": format!("from {id}") })
+}
+
+#[test]
+fn only_leading_system_text_stays_system_and_the_billing_line_goes() {
+    let system = [
+        json!({ "type": "text", "text": "x-anthropic-billing-header: cc_version=1" }),
+        json!({ "type": "text", "text": "A" }),
+    ];
+    let body = json!({ "system": system, "messages": [says("system", "B"), says("user", "C"), says("system", "D")] });
+    assert_eq!(
+        transcript(&sent(Kind::LlamaCpp, Dialect::Messages, &body)),
+        ["system: A\n\nB", "user: C\n\nD"]
+    );
+}
+
+#[test]
+fn every_call_gets_one_result_in_order_and_an_orphan_becomes_text() {
+    let messages = [
+        says("user", "Go"),
+        calls(&["a", "b", "c"], "{}"),
+        says("system", "Note"),
+        result("c"),
+        result("x"),
+        result("a"),
+    ];
+    let lines = transcript(&sent(Kind::Plain, Dialect::Chat, &json!({ "messages": messages })));
+    assert_eq!(
+        lines[2..5],
+        ["tool: from a", "tool: No result was recorded for this call.", "tool: from c"]
+    );
+    assert_eq!(lines[5..], ["user: Note\n\nResult of an earlier tool call:\n\nfrom x"]);
+}
+
+#[test]
+fn broken_arguments_in_the_history_are_made_to_parse() {
+    for (kept, expected) in
+        [("", json!({})), ("{\"a\":", json!({ "malformed_arguments": "{\"a\":" }))]
+    {
+        let body = json!({ "messages": [says("user", "Go"), calls(&["a"], kept), result("a")] });
+        let arguments = |kind| {
+            sent(kind, Dialect::Chat, &body)["messages"][1]["tool_calls"][0]["function"]["arguments"].clone()
+        };
+        assert_eq!(
+            (arguments(Kind::LlamaCpp), arguments(Kind::Ollama)),
+            (expected.to_string().into(), expected)
+        );
+    }
+}
+
+#[test]
+fn mistral_gets_short_ids_and_no_user_right_after_a_tool() {
+    let body = json!({ "messages": [says("user", "Go"), calls(&["call_a_long_id"], "{}"), result("call_a_long_id"), says("user", "More")] });
+    let (body, _) = sent_to(Kind::Vllm, &Model::named("Devstral-Small"), Dialect::Chat, &body);
+    assert_eq!(transcript(&body)[3..], ["assistant: OK.", "user: More"]);
+    assert_eq!(
+        [&body["messages"][1]["tool_calls"][0]["id"], &body["messages"][2]["tool_call_id"]],
+        ["c00000000"; 2]
+    );
+}
+
+#[test]
+fn a_last_word_of_the_assistants_means_what_its_dialect_says() {
+    let turns = |last| [says("user", "Go"), says("assistant", last)];
+    assert_eq!(
+        transcript(&sent(Kind::Vllm, Dialect::Chat, &json!({ "messages": turns("") }))),
+        ["user: Go"]
+    );
+    assert_eq!(
+        sent(Kind::Vllm, Dialect::Messages, &json!({ "messages": turns("{") }))["continue_final_message"],
+        true
+    );
+    assert_eq!(
+        transcript(&sent(Kind::Vllm, Dialect::Responses, &json!({ "input": turns("Hi") })))[2],
+        "user: Continue."
+    );
+}
+
+#[test]
+fn earlier_reasoning_goes_back_in_the_field_that_the_server_reads() {
+    let blocks = [
+        json!({ "type": "thinking", "thinking": "Hm", "signature": "" }),
+        json!({ "type": "text", "text": "Hi" }),
+    ];
+    let body = json!({ "messages": [says("user", "Go"), { "role": "assistant", "content": blocks }, says("user", "On")] });
+    for (kind, field) in [
+        (Kind::LlamaCpp, "reasoning_content"),
+        (Kind::Vllm, "reasoning"),
+        (Kind::Ollama, "thinking"),
+    ] {
+        assert_eq!(sent(kind, Dialect::Messages, &body)["messages"][1][field], "Hm");
+    }
+}
+
+#[test]
+fn what_the_model_cannot_take_becomes_a_note_and_is_counted() {
+    let source = json!({ "type": "base64", "media_type": "image/png", "data": "AAAA" });
+    let content = [
+        json!({ "type": "image", "source": source }),
+        json!({ "type": "document", "source": source }),
+    ];
+    let hosted = json!({ "type": "web_search_20250305", "name": "web_search" });
+    let body = json!({ "messages": [{ "role": "user", "content": content }], "tools": [hosted], "thinking": { "type": "enabled" }, "mcp_servers": [] });
+    let plain = Model { vision: Some(false), thinking: Some(false), ..Model::named("m") };
+    let (upstream, omitted) = sent_to(Kind::Ollama, &plain, Dialect::Messages, &body);
+    assert!(transcript(&upstream)[0].starts_with("user: [The image attached here was left out"));
+    assert_eq!(
+        omitted,
+        ["document", "image", "mcp_servers", "thinking", "tool web_search_20250305"]
+    );
+    assert_eq!(
+        sent(Kind::Ollama, Dialect::Messages, &body)["messages"][0]["images"],
+        json!(["AAAA"])
+    );
+}
+
+#[test]
+fn schemas_are_relaxed_only_for_servers_that_need_it() {
+    let properties = json!({
+        "pattern": { "type": ["string", "null"], "pattern": "\\d", "maxLength": 99999, "minLength": 1 },
+        "free": true, "lost": { "$ref": "#/nowhere" }, "shared": { "$ref": "#/$defs/n" },
+    });
+    let schema = json!({ "properties": properties, "$defs": { "n": { "type": "number" } } });
+    let body = json!({ "messages": [says("user", "Go")], "tools": [{ "name": "f", "input_schema": schema }] });
+    let upstream = |kind| {
+        sent(kind, Dialect::Messages, &body)["tools"][0]["function"]["parameters"]["properties"]
+            .to_string()
+    };
+    let relaxed = |shared| {
+        json!({ "pattern": { "type": "string", "minLength": 1 }, "free": {}, "lost": {}, "shared": shared }).to_string()
+    };
+    assert_eq!(upstream(Kind::Vllm), properties.to_string());
+    assert_eq!(upstream(Kind::LlamaCpp), relaxed(json!({ "$ref": "#/$defs/n" })));
+    assert_eq!(upstream(Kind::Ollama), relaxed(json!({ "type": "number" })));
+}
+
+#[test]
+fn structured_output_effort_and_a_named_tool_carry_across_dialects() {
+    let schema = json!({ "type": "object" });
+    let tools = ["f", "g"].map(|name| json!({ "type": "function", "name": name }));
+    let body = json!({
+        "input": "Go", "text": { "format": { "type": "json_schema", "name": "n", "schema": schema } }, "reasoning": { "effort": "xhigh" },
+        "tools": tools, "tool_choice": { "type": "function", "name": "g" }, "parallel_tool_calls": false,
+    });
+    let [llama, vllm, ollama] = [Kind::LlamaCpp, Kind::Vllm, Kind::Ollama]
+        .map(|kind| sent(kind, Dialect::Responses, &body));
+    assert_eq!(
+        [&llama["response_format"]["json_schema"]["schema"], &ollama["format"]],
+        [&schema; 2]
+    );
+    assert_eq!([&llama["reasoning_effort"], &ollama["think"]], ["high"; 2]);
+    assert_eq!(
+        (&llama["tool_choice"], llama["tools"].as_array().unwrap().len()),
+        (&json!("required"), 1)
+    );
+    assert_eq!(
+        (&vllm["tool_choice"]["function"]["name"], &vllm["parallel_tool_calls"]),
+        (&json!("g"), &json!(false))
+    );
+}
+
+#[test]
+fn ollama_is_always_given_a_context_and_told_not_to_cut() {
+    let model = Model { context: Some(32_768), ..Model::named("m") };
+    let upstream = |options: Value| {
+        sent_to(
+            Kind::Ollama,
+            &model,
+            Dialect::Ollama,
+            &json!({ "messages": [says("user", "Go")], "options": options, "keep_alive": "1h" }),
+        )
+        .0
+    };
+    let body = upstream(json!({ "top_k": 5, "mirostat": 1 }));
+    assert_eq!(
+        (&body["options"], &body["keep_alive"]),
+        (&json!({ "num_ctx": 32_768, "top_k": 5, "mirostat": 1 }), &json!("1h"))
+    );
+    assert_eq!([&body["truncate"], &body["shift"]], [false; 2]);
+    assert_eq!(upstream(json!({ "num_ctx": 512 }))["options"]["num_ctx"], 512);
+}
+
+#[test]
+fn a_server_with_a_small_default_limit_is_sent_a_large_one() {
+    let body = json!({ "messages": [says("user", "Go")] });
+    let limit = |kind| sent(kind, Dialect::Chat, &body)["max_tokens"].as_u64();
+    assert_eq!((limit(Kind::MlxLm), limit(Kind::Vllm)), (Some(32_768), None));
+}
+
+#[test]
+fn what_cannot_be_served_is_refused_by_name() {
+    for (field, value) in [
+        ("background", json!(true)),
+        ("conversation", json!("c")),
+        ("tool_choice", json!(7)),
+        ("input", json!([{ "type": "item_reference" }])),
+    ] {
+        let failure =
+            Dialect::Responses.decode(json!({ field: value }).to_string().as_bytes()).unwrap_err();
+        assert!(failure.status == 400 && failure.message.starts_with(field), "{failure}");
+    }
+}

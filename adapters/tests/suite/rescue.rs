@@ -1,0 +1,133 @@
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const HERMES: &str = "<tool_call>\n{\"name\": \"read\", \"arguments\": {\"path\": \"5\", \"limit\": 20}}\n</tool_call>";
+
+const FORMATS: &[&str] = &[
+    HERMES,
+    "<tool_call>\n<function=read>\n<parameter=path>\n5\n</parameter>\n<parameter=limit>\n20\n</parameter>\n</function>\n</tool_call>",
+    "<function=read>\n<parameter=path>5</parameter><parameter=limit>20</parameter></function>",
+    "<tool_call>read\n<arg_key>path</arg_key>\n<arg_value>5</arg_value>\n<arg_key>limit</arg_key>\n<arg_value>20</arg_value>\n</tool_call>",
+    r#"[TOOL_CALLS]read[ARGS]{"path": "5", "limit": 20}"#,
+    r#"[TOOL_CALLS]read[CALL_ID]a1b2c3d4e[ARGS]{"path": "5", "limit": 20}"#,
+    r#"[TOOL_CALLS] [{"name": "read", "arguments": {"path": "5", "limit": 20}, "id": "a1b2c3d4e"}]"#,
+    r#"<|python_tag|>{"name": "read", "parameters": {"path": "5", "limit": 20}}"#,
+    r#"<function=read>{"path": "5", "limit": 20}</function>"#,
+    "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>read\n```json\n{\"path\": \"5\", \"limit\": 20}\n```<｜tool▁call▁end｜><｜tool▁calls▁end｜>",
+    r#"<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>read<｜tool▁sep｜>{"path": "5", "limit": 20}<｜tool▁call▁end｜><｜tool▁calls▁end｜>"#,
+    "<｜DSML｜function_calls>\n<｜DSML｜invoke name=\"read\">\n<｜DSML｜parameter name=\"path\" string=\"true\">5</｜DSML｜parameter>\n<｜DSML｜parameter name=\"limit\" string=\"false\">20</｜DSML｜parameter>\n</｜DSML｜invoke>\n</｜DSML｜function_calls>",
+    r#"<|tool_calls_section_begin|><|tool_call_begin|>functions.read:0<|tool_call_argument_begin|>{"path": "5", "limit": 20}<|tool_call_end|><|tool_calls_section_end|>"#,
+    r#"<|tool_call>call:read{path:<|"|>5<|"|>,limit:20}<tool_call|>"#,
+    "<start_function_call>call:read{path:<escape>5<escape>,limit:20}<end_function_call>",
+    r#"<|channel|>commentary to=functions.read <|constrain|>json<|message|>{"path": "5", "limit": 20}<|call|>"#,
+    r#"<|start|>assistant to=functions.read<|channel|>commentary json<|message|>{"path": "5", "limit": 20}"#,
+];
+
+fn calls(wire: &str) -> (Vec<Value>, String) {
+    let answer = answer(wire);
+    (
+        runnable(&answer)
+            .into_iter()
+            .map(|(_, arguments)| serde_json::from_str(arguments).unwrap())
+            .collect(),
+        text(&answer),
+    )
+}
+
+#[test]
+fn every_format_gives_its_calls_however_it_is_split() {
+    let call = json!({ "path": "5", "limit": 20 });
+    for (markup, size) in FORMATS.iter().flat_map(|markup| [1, 3, 1000].map(|size| (markup, size)))
+    {
+        let said = format!("On it.\n{markup}\n{markup}\n");
+        assert_eq!(
+            calls(&saying("content", &said, size, "stop")),
+            (vec![call.clone(); 2], "On it.\n".into()),
+            "{markup}"
+        );
+    }
+}
+
+#[test]
+fn llamas_unmarked_json_counts_only_as_the_whole_answer() {
+    let bare = r#"{"name": "read", "parameters": {"path": "a"}}"#;
+    assert_eq!(
+        calls(&saying("content", &format!("{bare}; {bare}"), 2, "stop")).0,
+        vec![json!({ "path": "a" }); 2]
+    );
+    assert!(calls(&saying("content", &format!("Send {bare}"), 2, "stop")).0.is_empty());
+}
+
+#[test]
+fn markup_that_is_quoted_mentioned_unfinished_or_undeclared_stays_text() {
+    for markup in FORMATS {
+        let one_line = markup.replace('\n', "");
+        let unfinished = &markup[..markup.rfind("20").unwrap()];
+        let quotations = [
+            format!("```\n{markup}\n```"),
+            format!("~~~xml\n{markup}"),
+            format!("Write ``{one_line}"),
+            format!("> {one_line}"),
+            format!("So:\n\n    {one_line}"),
+        ];
+        for said in quotations.into_iter().chain([
+            format!("{markup} is how."),
+            unfinished.into(),
+            markup.replace("read", "erase"),
+        ]) {
+            assert_eq!(calls(&saying("content", &said, 2, "stop")), (vec![], said));
+        }
+        assert_eq!(calls(&saying("content", markup, 2, "length")), (vec![], markup.to_string()));
+    }
+}
+
+#[test]
+fn a_call_after_closed_code_or_a_mention_is_found() {
+    for before in ["```rust\nlet a = b[0] < c;\n```\n", "Use `ls` and the <tool_call> tag. "] {
+        let (found, text) = calls(&saying("content", &format!("{before}{HERMES}"), 2, "stop"));
+        assert_eq!((found.len(), &*text), (1, before));
+    }
+}
+
+#[test]
+fn markup_counts_only_if_the_server_gave_no_call_and_reasoning_only_without_text() {
+    let with_own = event(&json!({ "content": HERMES }), None) + &calling("any", "{}", 9, "stop");
+    assert_eq!(calls(&with_own), (vec![json!({})], HERMES.into()));
+    assert_eq!(calls(&saying("reasoning", HERMES, 2, "stop")).0.len(), 1);
+    assert!(
+        calls(
+            &(event(&json!({ "reasoning": HERMES }), None) + &saying("content", "No.", 2, "stop"))
+        )
+        .0
+        .is_empty()
+    );
+}
+
+#[test]
+fn text_is_held_only_while_it_could_be_a_marker() {
+    for (so_far, shown) in [
+        ("a <tool", "a "),
+        ("a <tool b", "a <tool b"),
+        ("the <tool_call> tag ", "the <tool_call> tag "),
+        ("{\"a\": [1", "{\"a\": [1"),
+    ] {
+        assert_eq!(text(&answer(&event(&json!({ "content": so_far }), None))), shown);
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn text_without_a_call_comes_out_byte_for_byte(
+        words in prop::collection::vec(prop::sample::select(&[
+            "<", "<tool_call>", "</tool_call>", "<function=", "other", ">", "[TOOL_CALLS]", "{", "}", "\"name\"", "<｜", "`", "```", "\n", " ", "é", "<|channel|>", "read ",
+        ][..]), 1..150),
+        size in 1..20_usize,
+    ) {
+        let said = words.concat() + ".";
+        prop_assert_eq!(calls(&saying("content", &said, size, "stop")), (vec![], said));
+    }
+}

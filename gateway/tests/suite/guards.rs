@@ -1,0 +1,127 @@
+use serde_json::{Value, json};
+
+use crate::lab::Step::{Send, Wait};
+use crate::lab::*;
+
+fn hello() -> [Vec<Step>; 1] {
+    [vec![say("Hello"), finish()]]
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_local_pages_editors_and_listed_names_get_in() {
+    let lab =
+        Lab::new("auth = { origins = ['https://*.team.example'], hosts = ['desk'] }", hello());
+    let allowed = [
+        "http://localhost:3000",
+        "http://[::1]:1",
+        "vscode-webview://abc",
+        "https://chat.team.example",
+    ];
+    for origin in allowed {
+        assert_eq!(
+            lab.ask(CHAT, "Go").header("origin", origin).await.is(200).headers["access-control-allow-origin"],
+            origin
+        );
+    }
+    for origin in
+        ["https://site.example", "null", "http://localhost.site.example", "http://192.168.1.9"]
+    {
+        lab.ask(CHAT, "Go").header("origin", origin).await.is(403).has("auth.origins");
+    }
+    for (host, status) in [
+        ("localhost:1", 200),
+        ("[::1]:1", 200),
+        ("host.docker.internal", 200),
+        ("desk:1", 200),
+        ("site.example", 403),
+    ] {
+        lab.request("GET", "/health", Value::Null).header("host", host).await.is(status);
+    }
+    lab.ask(CHAT, "Go")
+        .header("host", "site.example")
+        .header("origin", "http://site.example")
+        .await
+        .is(403);
+    assert_eq!(lab.seen().len(), allowed.len());
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_keys_all_but_the_empty_page_and_health_need_one_and_none_goes_upstream() {
+    let lab = Lab::new("auth.keys = ['secret']", hello());
+    for (path, status) in [
+        ("/", 200),
+        ("/health", 200),
+        ("/metrics", 401),
+        ("/v1/models", 401),
+        ("/stillhere/report", 401),
+        ("/stillhere/generations", 401),
+    ] {
+        lab.request("GET", path, Value::Null).key("wrong").await.is(status);
+    }
+    lab.ask(MESSAGES, "Go")
+        .header("x-api-key", "secret")
+        .header("host", "site.example")
+        .header("traceparent", "00-ab-cd-01")
+        .await
+        .has("Hello");
+    let passed_on: Vec<_> = lab.seen()[0].headers.keys().map(ToString::to_string).collect();
+    assert_eq!(passed_on, ["content-type", "traceparent"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_limit_names_its_setting() {
+    let long = "x".repeat(3000);
+    let endless = [vec![Send("data: ".into()), Send(long.clone()), Wait(999.0)]];
+    Lab::new("limits.request_body = '2KB'", hello())
+        .ask(CHAT, &long)
+        .await
+        .is(413)
+        .has("limits.request_body");
+    Lab::new("limits.event = '2KB'", endless).ask(CHAT, "Go").await.took(0.0).has("limits.event");
+    Lab::new("limits.output = '2KB'", [vec![say(&long), finish()]])
+        .ask(CHAT, "Go")
+        .await
+        .has("limits.output");
+}
+
+#[tokio::test(start_paused = true)]
+async fn under_the_memory_cap_new_requests_are_refused_and_running_ones_go_on() {
+    let (lab, large) = (
+        Lab::new("limits.memory = '1MB'", [vec![Wait(60.0), say("Hello"), finish()]]),
+        "x".repeat(300_000),
+    );
+    let running = lab.ask(CHAT, &large).spawn();
+    wait(1.0).await;
+    assert!(
+        lab.ask(CHAT, &large)
+            .await
+            .is(503)
+            .took(0.0)
+            .has("limits.memory")
+            .headers
+            .contains_key("retry-after")
+    );
+    running.await.unwrap().has("Hello");
+    lab.ask(CHAT, &large).await.has("Hello");
+    assert_eq!(lab.gateway.memory.in_flight.used(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn bad_requests_are_told_what_is_wrong_and_reach_no_server() {
+    let lab = Lab::new("", hello());
+    let deep = (0..200).fold(json!({}), |inner, _| json!({ "items": inner }));
+    lab.ask(MESSAGES, "Go")
+        .set("tools", json!([{ "name": "f", "input_schema": deep }]))
+        .await
+        .is(400)
+        .has("tools[0].input_schema");
+    lab.ask(CHAT, "Go")
+        .set("messages", json!([{ "role": "user", "content": 7 }]))
+        .await
+        .is(400)
+        .has("messages[0].content");
+    lab.ask("/v1/v1/messages", "Go").await.is(404).has("leave /v1 off");
+    lab.ask("/api/pull", "Go").await.is(404);
+    lab.request("GET", RESPONSES, Value::Null).header("upgrade", "websocket").await.is(426);
+    assert!(lab.seen().is_empty());
+}

@@ -1,0 +1,106 @@
+//! `Idempotency-Key`, and the database behind it.
+
+use std::path::Path;
+
+use serde_json::json;
+use stillhere::store::Store;
+
+use crate::lab::Step::Wait;
+use crate::lab::*;
+
+fn lab_at(database: &Path) -> Lab {
+    let script = |number: usize, _: &Seen| {
+        vec![Wait(100.0), call("write", &format!(r#"{{"text":"sample {number}"}}"#)), finish()]
+    };
+    Lab::with("", Servers::new(script), Store::at(database.into()).unwrap())
+}
+
+fn keyed(lab: &Lab, prompt: &str) -> Asking {
+    lab.ask(CHAT, prompt).header("idempotency-key", "order-7")
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_keyed_generation_outlives_its_client_and_its_gateway() {
+    let folder = tempfile::tempdir().unwrap();
+    let [lab, restarted] = [(); 2].map(|()| lab_at(&folder.path().join("state/db")));
+    keyed(&lab, "Go").cut_after(1.0).await;
+    wait(50.0).await;
+    keyed(&lab, "Other").await.is(422);
+    let first = keyed(&lab, "Go").await;
+    first.took(49.0).has("sample 0");
+
+    keyed(&restarted, "Go").await.has("sample 0").has(&format!("call_{}_0", first.id()));
+    keyed(&restarted, "Other").await.is(422);
+    assert!(restarted.seen().is_empty());
+    keyed(&lab, "Go").key("another").await.has("sample 1");
+    assert_eq!(
+        restarted.get(&format!("/stillhere/generations/{}", first.id())).await["state"],
+        "completed"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn of_two_gateways_that_run_one_key_only_the_first_delivers() {
+    let folder = tempfile::tempdir().unwrap();
+    let [one, other] = [(); 2].map(|()| lab_at(&folder.path().join("db")));
+    let first = keyed(&one, "Go").spawn();
+    wait(1.0).await;
+    keyed(&other, "Go").await.has("another gateway").lacks("sample");
+    assert_eq!(keyed(&other, "Go").await.id(), first.await.unwrap().id());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_expires_after_a_day_and_a_full_store_refuses_new_ones() {
+    let folder = tempfile::tempdir().unwrap();
+    let lab = lab_at(&folder.path().join("db"));
+    let edit = |statement: &'static str| {
+        lab.gateway.store.with(move |database| Ok(database.execute(statement, [])?))
+    };
+    keyed(&lab, "Go").await.has("sample 0");
+    edit("UPDATE answers SET number = number - 86401 * 1024000000").await.unwrap();
+    keyed(&lab, "Other").await.has("sample 1");
+    edit("UPDATE answers SET bytes = 1 << 30").await.unwrap();
+    keyed(&lab, "Other").await.has("sample 1");
+    keyed(&lab, "Go").key("another").await.is(507).has("1 GiB");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_full_disk_fails_keyed_requests_and_nothing_else() {
+    let long = json!({ "text": "x".repeat(50_000) }).to_string();
+    let lab = Lab::new("", [vec![call("write", &long), finish()]]);
+    lab.gateway
+        .store
+        .read(|database| Ok(database.execute_batch("PRAGMA max_page_count = 1")?))
+        .await
+        .unwrap();
+    keyed(&lab, "Go").await.has("disk is full").lacks("\"finish_reason\":\"tool_calls\"");
+    for _ in 0..100 {
+        lab.ask(CHAT, "Go").await.has("[DONE]");
+    }
+    wait(1.0).await;
+    assert!(lab.get("/stillhere/generations").await["ledger_lost_rows"].as_u64() >= Some(100));
+}
+
+#[test]
+fn a_newer_foreign_or_damaged_database_is_refused_by_name_and_left_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    let made = |name: &str, script: &str| {
+        rusqlite::Connection::open(folder.path().join(name))
+            .unwrap()
+            .execute_batch(script)
+            .unwrap();
+        folder.path().join(name)
+    };
+    let damaged = folder.path().join("damaged");
+    std::fs::write(&damaged, [7; 5000]).unwrap();
+    for (path, cause) in [
+        (made("newer", "PRAGMA user_version = 99"), "newer stillhere"),
+        (made("foreign", "CREATE TABLE t (a)"), "another program"),
+        (damaged, "not a database"),
+    ] {
+        let before = std::fs::read(&path).unwrap();
+        let error = Store::at(path.clone()).err().unwrap().to_string();
+        assert!(error.contains(cause) && error.contains(path.to_str().unwrap()), "{error}");
+        assert_eq!(std::fs::read(&path).unwrap(), before);
+    }
+}

@@ -1,0 +1,15 @@
+//! The gateway in one process, on a paused clock, in front of a scripted server.
+#![cfg(test)]
+
+mod config;
+mod endpoints;
+mod golden;
+mod guards;
+mod keys;
+mod lab;
+mod observe;
+mod once;
+mod retries;
+mod servers;
+mod silence;
+mod simulation;

@@ -1,0 +1,124 @@
+use serde_json::json;
+
+use crate::lab::Step::Wait;
+use crate::lab::*;
+
+const NOTE: &str =
+    "<system-reminder>\nYour response above was cut off mid-stream.\n</system-reminder>";
+
+fn job(seconds: f64) -> Vec<Step> {
+    vec![
+        chunk(&json!({ "reasoning": "Thinking." }), None),
+        say("Writing."),
+        Wait(seconds),
+        call("write", r#"{"text":"the file"}"#),
+        finish(),
+    ]
+}
+
+fn lifetime(lab: &Lab, request: usize) -> u64 {
+    let seen = &lab.seen()[request];
+    (seen.closed.unwrap() - seen.at).as_secs_f64().round() as u64
+}
+
+#[tokio::test(start_paused = true)]
+async fn retries_join_after_several_cuts_and_without_a_stream() {
+    for dialect in DIALECTS {
+        let lab = Lab::new("", [job(660.0)]);
+        let first = lab.ask(dialect, "Go").cut_after(300.0).await;
+        lab.ask(dialect, "Go").cut_after(300.0).await;
+        let last = lab.ask(dialect, "Go").set("stream", false).await;
+        last.took(60.0).has("Writing.").has("the file");
+        assert_eq!((lab.seen().len(), last.id()), (1, first.id()));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_continuation_gets_only_what_its_client_lacks() {
+    let said = json!({ "role": "assistant", "content": [{ "type": "thinking", "thinking": "Thinking." }, { "type": "text", "text": "Writing." }] });
+    let mut script = job(100.0);
+    script.insert(3, say(" More."));
+    let lab = Lab::new("", [script]);
+    let first = lab.ask(MESSAGES, "Go").spawn();
+    wait(5.0).await;
+    let messages =
+        json!([{ "role": "user", "content": "Go" }, said, { "role": "user", "content": NOTE }]);
+    let rest = lab.ask(MESSAGES, "Go").set("messages", messages).await;
+    rest.has(r#""index":0,"delta":{"type":"text_delta","text":" More."}"#)
+        .has("the file")
+        .lacks("Thinking.")
+        .lacks("Writing.");
+    first.await.unwrap().took(5.0).has("replaced").lacks("the file");
+    assert_eq!(lab.seen().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn abandoned_work_goes_on_as_long_as_it_has_run_and_at_most_for_the_linger() {
+    for (cut, lives) in [(4.0, 8), (100.0, 130)] {
+        let lab = Lab::new("", [job(999.0)]);
+        lab.ask(CHAT, "Go").cut_after(cut).await;
+        wait(200.0).await;
+        assert_eq!(lifetime(&lab, 0), lives);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn abandoned_work_yields_within_five_seconds_to_a_request_that_waits_for_its_slot() {
+    let lab = Lab::new("upstream = [{ url = 'a', max_concurrent = 1 }]", [job(999.0), job(0.0)]);
+    lab.ask(CHAT, "Go").cut_after(100.0).await;
+    lab.ask(CHAT, "Another").await.took(5.0).has("the file");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_finished_answer_is_kept_for_ten_minutes_if_there_is_room() {
+    for (settings, away, generations) in
+        [("", 590.0, 1), ("", 620.0, 2), ("limits.retained = '1KiB'", 20.0, 2)]
+    {
+        let lab = Lab::new(settings, [job(50.0)]);
+        lab.ask(CHAT, "Go").cut_after(40.0).await;
+        wait(away).await;
+        lab.ask(CHAT, "Go").await.has("the file");
+        assert_eq!(lab.seen().len(), generations);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_follow_up_cancels_at_once_and_another_key_changes_nothing() {
+    let lab = Lab::new("", [job(999.0), vec![say("New."), finish()]]);
+    lab.ask(CHAT, "Go").cut_after(100.0).await;
+    lab.ask(CHAT, "Go").key("another").await.has("New.");
+    wait(3.0).await;
+    let follow_up =
+        json!([{ "role": "user", "content": "Go" }, { "role": "user", "content": "No, stop." }]);
+    lab.ask(CHAT, "Go").set("messages", follow_up).await.has("New.");
+    assert_eq!(lifetime(&lab, 0), 103);
+}
+
+#[tokio::test(start_paused = true)]
+async fn stopping_flowing_text_and_asking_again_gives_a_new_answer() {
+    let talking = (0..100).flat_map(|_| [say("old "), Wait(1.0)]).collect();
+    let lab = Lab::new("", [talking, vec![say("New."), finish()]]);
+    lab.ask(CHAT, "Go").cut_after(20.5).await;
+    lab.ask(CHAT, "Go").await.has("New.").lacks("old");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_generation_is_read_back_and_cancelled_only_by_its_owner_or_an_admin() {
+    let lab = Lab::new("auth = { keys = ['mine', 'theirs'], admin_keys = ['boss'] }", [job(999.0)]);
+    let asking = lab.ask(CHAT, "Go").key("mine").spawn();
+    wait(1.0).await;
+    let listed = async |key| {
+        lab.request("GET", "/stillhere/generations", json!(null)).key(key).await.json()["generations"].clone()
+    };
+    assert_eq!(listed("theirs").await, json!([]));
+    let path =
+        format!("/stillhere/generations/{}", listed("boss").await[0]["id"].as_str().unwrap());
+    let send = |method, key| lab.request(method, &path, json!(null)).key(key);
+
+    send("DELETE", "theirs").await.is(404);
+    assert_eq!(send("GET", "mine").await.json()["state"], "running");
+    assert_eq!(send("DELETE", "mine").await.json()["state"], "cancelled");
+    asking.await.unwrap().took(1.0).has("cancelled");
+    assert_eq!(lifetime(&lab, 0), 1);
+    send("GET", "theirs").await.is(404);
+}

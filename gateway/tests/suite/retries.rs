@@ -1,0 +1,107 @@
+use serde_json::json;
+
+use crate::lab::Step::{Cut, Refuse, Wait};
+use crate::lab::*;
+
+fn hello() -> Vec<Step> {
+    vec![say("Hello"), finish()]
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_work_that_is_cheap_to_redo_is_retried() {
+    for (first, requests) in [
+        (vec![Cut], 2),
+        (vec![Refuse(500, "no")], 2),
+        (vec![Wait(11.0), Cut], 1),
+        (vec![say("Hel"), Cut], 1),
+        (vec![Refuse(400, "no")], 1),
+    ] {
+        let lab = Lab::new("", [first, hello()]);
+        let heard = lab.ask(CHAT, "Go").await;
+        assert_eq!((lab.seen().len(), heard.text.contains("Hello")), (requests, requests == 2));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn retries_and_second_questions_share_one_budget() {
+    let bad_call = vec![call("write", "{}"), finish()];
+    let lab = Lab::new("retries.per_minute = 1", [vec![Cut], hello(), bad_call]);
+    lab.ask(CHAT, "One").await.has("Hello");
+    lab.ask(CHAT, "Two").await;
+    assert_eq!(lab.seen().len(), 3);
+    wait(60.0).await;
+    lab.ask(CHAT, "Three").await;
+    assert_eq!(lab.seen().len(), 5);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_loading_server_is_waited_for_until_timeouts_ready() {
+    let loading = vec![Refuse(503, "Loading model")];
+    Lab::new("", [loading.clone(), loading.clone(), hello()]).ask(CHAT, "Go").await.has("Hello");
+    let refused = Lab::new("timeouts.ready = '10s'", [loading]).ask(CHAT, "Go").await;
+    assert_eq!(refused.is(503).took(10.0).headers["retry-after"], "2");
+}
+
+#[tokio::test(start_paused = true)]
+async fn thirty_requests_in_a_storm_reach_a_failing_server_five_times() {
+    let lab = Lab::new("", [vec![Refuse(500, "it fell over")]]);
+    for _ in 0..30 {
+        assert_eq!(
+            lab.ask(RESPONSES, "Go").await.is(500).has("it fell over").headers["x-should-retry"],
+            "false"
+        );
+        wait(0.8).await;
+    }
+    assert_eq!(lab.seen().len(), 5);
+    wait(60.0).await;
+    lab.ask(RESPONSES, "Go").await;
+    assert_eq!(lab.seen().len(), 7);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_long_generation_that_always_breaks_is_run_twice() {
+    let lab = Lab::new(
+        "",
+        [vec![
+            say("Writing."),
+            Wait(600.0),
+            call("write", &format!("{{\"text\":\"{}", "x".repeat(5000))),
+            finish(),
+        ]],
+    );
+    for _ in 0..2 {
+        lab.ask(RESPONSES, "Go").await.has("malformed_call");
+    }
+    let continued = json!([{ "role": "user", "content": "Go" }, { "role": "assistant", "content": "Writing." }]);
+    lab.ask(RESPONSES, "Go")
+        .set("input", continued)
+        .await
+        .is(400)
+        .has("not valid JSON")
+        .has("keeps_failing");
+    assert_eq!(lab.seen().len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_is_adjusted_once_to_what_the_server_says_it_can_take() {
+    let too_long = "This model's maximum context length is 4096 tokens. However, you requested 33000 tokens (1000 in the messages, 32000 in the completion).";
+    let scripts = [
+        vec![Refuse(400, too_long)],
+        vec![Refuse(400, "unknown field return_token_ids")],
+        vec![Refuse(500, "image input is not supported")],
+        hello(),
+    ];
+    let lab = Lab::new("upstream = [{ url = 'a', kind = 'vllm' }]", scripts);
+    let image = json!([{ "role": "user", "content": [{ "type": "image_url", "image_url": { "url": "data:," } }] }]);
+    lab.ask(CHAT, "").set("messages", image).set("max_tokens", 32_000).await.has("Hello");
+    lab.ask(CHAT, "Next").await;
+    let seen = lab.seen();
+    assert_eq!(
+        (&seen[0].body["return_token_ids"], &seen[3].body["max_tokens"]),
+        (&json!(true), &json!(3096))
+    );
+    assert!(
+        seen[3].body["messages"][0]["content"].is_string()
+            && seen[4].body["return_token_ids"].is_null()
+    );
+}

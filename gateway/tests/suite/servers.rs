@@ -1,0 +1,107 @@
+use serde_json::json;
+
+use crate::lab::Step::{Cut, Wait};
+use crate::lab::*;
+
+const TWO: &str = "upstream = [{ url = 'a' }, { url = 'b' }]";
+
+fn slow() -> Vec<Step> {
+    vec![Wait(20.0), say("Hello"), finish()]
+}
+
+fn hosts(lab: &Lab) -> String {
+    lab.seen().iter().map(|seen| &*seen.host).collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_conversation_goes_to_the_least_busy_server_and_stays_there() {
+    let lab = Lab::new(TWO, [slow()]);
+    tokio::join!(lab.ask(CHAT, "One").into_future(), lab.ask(CHAT, "Two").into_future());
+    let next_turn = json!([{ "role": "user", "content": "Two" }, { "role": "assistant", "content": "Hello" }, { "role": "user", "content": "On" }]);
+    lab.ask(CHAT, "").set("messages", next_turn).await;
+    assert_eq!(hosts(&lab), "abb");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_is_down_is_skipped_without_the_budget_and_taken_back() {
+    let lab = Lab::new(&format!("{TWO}\nretries.per_minute = 0"), [slow()]);
+    lab.ask(CHAT, "One").await;
+    lab.servers.down.lock().insert("a".into());
+    lab.ask(CHAT, "One").await.took(20.0).has("Hello");
+    lab.servers.down.lock().clear();
+    lab.ask(CHAT, "Two").await;
+    lab.ask(CHAT, "Three").await;
+    assert_eq!(hosts(&lab), "abba");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_crash_is_an_error_whose_retry_waits_for_the_restart() {
+    let lab = Lab::new("", [vec![say("Hel"), Wait(1.0), Cut], slow()]);
+    lab.ask(RESPONSES, "Go").await.has(r#""code":"server_error""#);
+    lab.servers.down.lock().insert("a".into());
+    let retry = lab.ask(RESPONSES, "Go").patience(16.0).spawn();
+    wait(200.0).await;
+    lab.servers.down.lock().clear();
+    retry.await.unwrap().has("response.completed");
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_no_server_found_it_says_so_and_picks_one_up_when_it_appears() {
+    let lab = Lab::new("upstream = []", [slow()]);
+    lab.ask(CHAT, "Go").await.is(502).took(0.0).has("no model server was found");
+    *lab.servers.listing.lock() = json!({ "data": [{ "id": "m", "owned_by": "vllm" }] });
+    lab.servers.down.lock().insert("127.0.0.1:8080".into());
+    wait(1.0).await;
+    lab.ask(CHAT, "Go").await.has("Hello");
+    assert_eq!(hosts(&lab), "127.0.0.1:8000");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_queue_is_fair_has_heartbeats_and_is_bounded() {
+    let lab =
+        Lab::new("upstream = [{ url = 'a', max_concurrent = 1 }]\nlimits.queue = 2", [slow()]);
+    let waiting = ["1", "2", "3"].map(|prompt| lab.ask(CHAT, prompt).patience(16.0).spawn());
+    wait(1.0).await;
+    lab.ask(CHAT, "4").await.is(503).took(0.0).has("limits.queue");
+    for (asking, seconds) in waiting.into_iter().zip([20.0, 40.0, 60.0]) {
+        asking.await.unwrap().took(seconds).has("Hello");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn names_reach_models_through_aliases_or_because_there_is_only_one() {
+    let aliases = "[models]\n'claude-*' = 'big'\n'claude-haiku-*' = { model = 'small', request = { min_p = 0.05, top_k = 1 } }";
+    let lab =
+        Lab::new(&format!("upstream = [{{ url = 'a', kind = 'ollama' }}]\n{aliases}"), [slow()]);
+    *lab.servers.listing.lock() = json!({ "data": [{ "id": "big:latest" }, { "id": "small" }] });
+    lab.ask(CHAT, "Go").set("model", "gpt").await.is(404).has("big:latest, small");
+
+    let lab = Lab::new(aliases, [slow()]);
+    lab.ask(CHAT, "Go").set("model", "anything").await.has(r#""model":"anything""#);
+    *lab.servers.listing.lock() = json!({ "data": [{ "id": "big" }, { "id": "small" }] });
+    lab.get("/v1/models").await;
+    for model in ["claude-opus", "claude-haiku-4"] {
+        lab.ask(CHAT, "Go").set("model", model).set("top_k", 9).await;
+    }
+    let sent: Vec<_> = lab
+        .seen()
+        .iter()
+        .map(|seen| json!([seen.body["model"], seen.body["top_k"], seen.body["min_p"]]))
+        .collect();
+    assert_eq!(
+        sent,
+        [json!(["m", null, null]), json!(["big", 9, null]), json!(["small", 1, 0.05])]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reload_changes_new_requests_and_leaves_running_ones_alone() {
+    let lab = Lab::new("", [slow()]);
+    let running = lab.ask(CHAT, "One").spawn();
+    wait(1.0).await;
+    lab.gateway.reload(config("upstream = [{ url = 'b' }]\nauth.keys = ['new']"));
+    lab.ask(CHAT, "Two").await.is(401);
+    lab.ask(CHAT, "Two").key("new").await.has("Hello");
+    running.await.unwrap().has("Hello");
+    assert_eq!(hosts(&lab), "ab");
+}
