@@ -1,0 +1,48 @@
+"""A real llama-server that is slow, frozen, killed, or one of two."""
+
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from support.parrot import filler
+from support.processes import Gateway, real_server, until
+from support.sdks import ask, limit_tokens
+
+QUICK = 'heartbeat = "500ms"\ntimeouts.dead_after = "2s"'
+short = partial(ask, dialect="chat", tools={}, edit=partial(limit_tokens, "chat", tokens=4))
+
+
+def test_a_long_prefill_is_not_dead(llama):
+    with Gateway(llama.url, settings=QUICK) as gateway:
+        assert short(gateway.url, prompt=filler(5000)).error is None
+        assert gateway.ended(1)[0]["longest_silence_ms"] > 2500
+
+
+def test_a_frozen_server_is_dead_within_dead_after_and_one_interval():
+    with real_server("llama") as server, Gateway(server.url, settings=QUICK) as gateway:
+        asking = ThreadPoolExecutor().submit(short, gateway.url, prompt=filler(5000))
+        until(lambda: any(g["now"]["prefill"] for g in gateway.state()["generations"]))
+        server.child.send_signal(signal.SIGSTOP)
+        assert "timeouts.dead_after" in asking.result().error
+        assert gateway.ended(1)[0]["longest_silence_ms"] < 2500 + 500  # the rest is for a busy host
+
+
+def test_a_killed_server_is_waited_for():
+    with real_server("llama") as server, Gateway(server.url, settings=QUICK) as gateway:
+        assert short(gateway.url, prompt="Hello there.").error is None
+        server.kill()
+        asking = ThreadPoolExecutor().submit(short, gateway.url, prompt="Hello there.", timeout=2)
+        time.sleep(3)
+        server.start()
+        assert asking.result().text == "Hello there."
+
+
+def test_losing_one_of_two_servers_fails_no_new_request():
+    with real_server("llama") as one, real_server("llama") as other:
+        with Gateway(one.url, other.url) as gateway:
+            assert short(gateway.url, prompt="Hello there.").error is None
+            one.kill()
+            prompts = ["Hello there.", *(f"Hello {n}." for n in range(4))]
+            assert [short(gateway.url, prompt=p).error for p in prompts] == [None] * 5
+            assert [s["health"] for s in gateway.state()["servers"]] == ["down", "up"]

@@ -1,0 +1,158 @@
+"""The gateway as a service: signals, crashes, logs and what they must never hold."""
+
+import json
+import signal
+import socket
+import ssl
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+from support.nginx import certificate
+from support.processes import Gateway, fetch, until
+from support.scripted import Reply, Upstream, calls, chunk, ending, fragment
+from support.sdks import ask, send, send_prompt
+
+pool = ThreadPoolExecutor(8)
+
+
+def says(words, silence=0.0):
+    return [chunk(content=words), silence, *ending()]
+
+
+def test_sighup_reloads_without_touching_a_stream_and_a_bad_file_changes_nothing(scripted, gateway):
+    plan = scripted.plan(says("Slow", 2), says("Quick"))
+    running = pool.submit(ask, gateway.url, "chat", plan.prompt)
+    until(lambda: plan.seen)
+    for settings, line in [('auth.keys = ["new"]', "was reloaded"), ("herat = 1", "config stays")]:
+        gateway.configure(settings)
+        gateway.child.send_signal(signal.SIGHUP)
+        until(lambda: line in gateway.log)
+        assert ask(gateway.url, "chat", plan.prompt).status == 401
+    assert running.result().text == "Slow" and "line 2, herat" in gateway.log
+
+
+def test_sigterm_drains_and_then_ends_the_rest_with_the_dialects_error(scripted):
+    with Gateway(scripted.url, settings='timeouts.drain = "3s"') as gateway:
+        plans = [scripted.plan(says("Done", silence)) for silence in (2, 60)]
+        short, long = (pool.submit(ask, gateway.url, "messages", plan.prompt) for plan in plans)
+        until(lambda: all(plan.seen for plan in plans))
+        gateway.child.terminate()
+        assert gateway.child.wait(10) == 0
+        assert short.result().stop == "stop" and "shutting_down" in long.result().error
+        report = json.loads(gateway.command("report", "--json").stdout)
+        assert (report["outcomes"]["completed"], report["outcomes"]["failed"]) == (1, 1)
+        assert "small sample" in gateway.command("report").stdout
+
+
+def test_after_kill_9_a_finished_key_replays_and_one_in_flight_runs_again(scripted, gateway):
+    done, cut = scripted.plan(says("a"), says("b")), scripted.plan(says("c", 60), says("d"))
+
+    def keyed(plan):
+        return ask(gateway.url, "chat", plan.prompt, headers={"Idempotency-Key": plan.prompt}).text
+
+    assert keyed(done) == "a"
+    pool.submit(keyed, cut)
+    until(lambda: cut.seen)
+    gateway.kill()
+    gateway.start()
+    assert (keyed(done), keyed(cut)) == ("a", "d")
+
+
+def test_two_gateways_share_a_state_folder(scripted, tmp_path):
+    settings, plan = f'state_dir = "{tmp_path}/state"', scripted.plan(says("a"))
+    with Gateway(scripted.url, settings=settings) as one:
+        with Gateway(scripted.url, settings=settings) as other:
+
+            def keyed(number):
+                port, key = [one, other][number % 2].port, {"Idempotency-Key": str(number)}
+                return send_prompt(port, "chat", plan.prompt, headers=key).text
+
+            assert all("[DONE]" in text for text in pool.map(keyed, range(100)))
+            until(lambda: "100 generations" in one.command("report").stdout)
+            assert {file.stat().st_mode & 0o077 for file in tmp_path.rglob("*")} == {0}
+
+
+def test_no_prompt_output_or_key_reaches_a_log_a_metric_the_page_or_the_ledger(scripted):
+    settings = 'log = "json"\nauth.keys = ["PLANTED-key"]'
+    bad_calls = calls(fragment(0, "a", "PLANTED", "{}"), fragment(1, "b", "search", '{"PLANTED'))
+    scripts = [
+        [chunk(reasoning="PLANTED"), chunk(content="PLANTED"), *ending()],
+        [bad_calls, 0.5, *ending()],
+        [Reply(400, {"error": {"message": "PLANTED"}})],
+        [b"data: PLANTED\n\n"],
+    ]
+    failed_call = {"id": "a", "function": {"name": "search", "arguments": '{"query":"PLANTED"}'}}
+    history = [
+        {"role": "assistant", "tool_calls": [failed_call]},
+        {"role": "tool", "tool_call_id": "a", "content": "Error: PLANTED"},
+    ]
+    with Gateway(scripted.url, settings=settings) as gateway:
+        key, seen = {"Authorization": "Bearer PLANTED-key"}, []
+        for script in scripts:
+            prompt = scripted.plan(script).prompt + " PLANTED"
+            options = {"headers": key, "edit": lambda body: body["messages"].extend(history)}
+            asking = pool.submit(ask, gateway.url, "chat", prompt, **options)
+            while not asking.done():
+                seen.append(json.dumps(gateway.state("PLANTED-key")))
+        send(gateway.port, "/v1/messages", {"messages": "PLANTED"}, headers=key)
+        send(gateway.port, "/v1/messages", {}, headers={"Authorization": "Bearer PLANTED-wrong"})
+        for path in ("/", "/metrics", "/stillhere/generations", "/stillhere/report"):
+            seen.append(fetch(gateway.url + path, "PLANTED-key"))
+        assert json.loads(seen[-1])["generations"] == 5 and json.loads(seen[-1])["tool_failures"]
+        files = list((gateway.home / ".local/state/stillhere").iterdir())
+        seen += [gateway.log, *(file.read_text(errors="replace") for file in files)]
+        assert files and not any("PLANTED" in text for text in seen)
+        lines = [json.loads(line) for line in gateway.log.splitlines()]
+        assert sum("id" in line for line in lines) == 5
+
+
+def test_promtool_finds_nothing_wrong(scripted, gateway):
+    plan = scripted.plan([Reply(500, {})], [calls(fragment(0, "a", "list_tasks", "{}{}")), *ending()])
+    ask(gateway.url, "chat", plan.prompt)
+    gateway.ended(1)
+    metrics = fetch(gateway.url + "/metrics")
+    checked = subprocess.run(
+        ["promtool", "check", "metrics"], input=metrics, text=True, capture_output=True
+    )
+    assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")
+    assert 'stillhere_call_mends_total{kind="doubled_object"} 1' in metrics
+
+
+def test_status_shows_what_runs_and_keeps_names_as_text(scripted, gateway):
+    send(gateway.port, "/v1/responses", {"model": "\x1b[2Jx", "previous_response_id": "none"})
+    plan = scripted.plan([calls(fragment(0, "a", "write_file", '{"path":')), 60])
+    pool.submit(send_prompt, gateway.port, "chat", plan.prompt, hang_up_after=3)
+    said = until(lambda: "buffering" in (said := gateway.command("status").stdout) and said)
+    assert "write_file at 8 bytes" in said and "[2Jx" in said
+    assert "\x1b" not in said + gateway.log
+
+
+def test_out_of_descriptors_it_refuses_quickly_and_running_streams_go_on(scripted):
+    gateway = Gateway(scripted.url)
+    gateway.argv = ["prlimit", "--nofile=200:200", *gateway.argv]
+    with gateway:
+        plan = scripted.plan(says("Kept", 2))
+        running = pool.submit(ask, gateway.url, "chat", plan.prompt)
+        until(lambda: plan.seen)
+        half_sent = [socket.create_connection(("127.0.0.1", gateway.port)) for _ in range(300)]
+        assert b"retry-after" in half_sent[-1].recv(999)
+        assert running.result().text == "Kept"
+        for connection in half_sent:
+            connection.close()
+        until(lambda: fetch(gateway.url + "/health"))
+
+
+def test_an_https_upstream_gets_its_own_key_and_must_be_trusted(tmp_path):
+    certificate(tmp_path)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "cert.pem", tmp_path / "key.pem")
+    with Upstream(context) as server:
+        plan = server.plan(says("Hello"))
+        settings = f'[[upstream]]\nurl = "{server.url}"\napi_key_env = "KEY"'
+        with Gateway(settings=settings, env={"KEY": "own"}) as gateway:
+            assert "certificate" in ask(gateway.url, "chat", plan.prompt).error
+        trusting = {"KEY": "own", "SSL_CERT_FILE": str(tmp_path / "cert.pem")}
+        with Gateway(settings=settings, env=trusting) as gateway:
+            assert ask(gateway.url, "chat", plan.prompt).text == "Hello"
+        assert plan.seen[0].headers["authorization"] == "Bearer own"
+        server.shutdown()

@@ -1,0 +1,110 @@
+"""Starts the release binary and real servers, and ends them again."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+import urllib.request
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+KIT = ROOT / "target/kit"
+BINARY = Path(os.environ.get("STILLHERE_BINARY", ROOT / "target/release/stillhere"))
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def until(condition, seconds=30.0):
+    """The condition's first true value. While it raises OSError it counts as false."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with contextlib.suppress(OSError):
+            if value := condition():
+                return value
+        time.sleep(0.02)
+    raise TimeoutError(f"still false after {seconds} s")
+
+
+def fetch(url: str, key: str | None = None) -> str:
+    headers = {"authorization": f"Bearer {key}"} if key else {}
+    with urllib.request.urlopen(urllib.request.Request(url, headers=headers), timeout=30) as reply:
+        return reply.read().decode()
+
+
+class Process:
+    """A program with an empty home folder, and its own process group."""
+
+    def __init__(self, argv, port=None, ready="/health", env=None):
+        self.home = Path(tempfile.mkdtemp())
+        self.argv, self.port, self.ready = argv, port, ready
+        self.env = {"PATH": os.environ["PATH"], "HOME": str(self.home)} | (env or {})
+        self.url = f"http://127.0.0.1:{port}"
+        self.child = None
+
+    def start(self):
+        with (self.home / "log").open("ab") as log:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            self.child = subprocess.Popen(
+                self.argv, env=self.env, cwd=self.home, start_new_session=True, **streams
+            )
+        if self.port:
+            until(lambda: self.child.poll() is not None or fetch(self.url + self.ready), 60)
+            assert self.child.poll() is None, self.log
+        return self
+
+    @property
+    def log(self) -> str:
+        return (self.home / "log").read_text(errors="replace")
+
+    def kill(self):
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.child.pid, signal.SIGKILL)
+        self.child.wait()
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.kill()
+        subprocess.run(["rm", "-rf", self.home], check=True)
+
+
+class Gateway(Process):
+    def __init__(self, *upstreams: str, settings="", flags=(), binary=BINARY, env=None):
+        super().__init__([], free_port(), env=env)
+        self.config, self.upstreams, self.binary = self.home / "config.toml", upstreams, binary
+        self.argv = [binary, "serve", "--config", self.config, *flags]
+        self.configure(settings)
+
+    def configure(self, settings: str):
+        servers = "".join(f'[[upstream]]\nurl = "{url}"\n' for url in self.upstreams)
+        self.config.write_text(f'listen = "127.0.0.1:{self.port}"\n{settings}\n{servers}')
+
+    def command(self, *words) -> subprocess.CompletedProcess:
+        argv = [self.binary, "--config", self.config, *words]
+        return subprocess.run(argv, env=self.env, capture_output=True, text=True, timeout=300)
+
+    def state(self, key=None) -> dict:
+        return json.loads(fetch(f"{self.url}/stillhere/generations", key))
+
+    def ended(self, count: int) -> list[dict]:
+        """The generations that have ended, oldest first, once there are that many."""
+        return until(lambda: len(recent := self.state()["recent"]) >= count and recent)[::-1]
+
+
+def real_server(kind: str, *flags: str) -> Process:
+    port, script = free_port(), ROOT / "tests/support/servers.sh"
+    ready = "/health" if kind == "llama" else "/api/version"
+    return Process([script, kind, KIT / "servers", str(port), *flags], port, ready)
+
+
+def replay(fixtures: Path, *flags: str) -> Process:
+    port = free_port()
+    return Process([BINARY, "replay", fixtures, "--listen", str(port), *flags], port)
