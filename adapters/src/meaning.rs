@@ -65,11 +65,25 @@ pub fn question_digest(request: &Request) -> Digest {
     digest_of(request, &items)
 }
 
-/// Feeds `hasher` what every turn of one conversation shares: its opening words.
-pub fn hash_conversation(request: &Request, hasher: &mut impl Hasher) {
+/// Feeds `hasher` the conversation's first words, which a follow-up or a continuation shares too.
+pub fn hash_first_words(request: &Request, hasher: &mut impl Hasher) {
+    opening(request).take(1).for_each(|item| hash_ends(&item, hasher));
+}
+
+/// Feeds `hasher` all that was said before the first answer, which tells conversations apart.
+pub fn hash_opening(request: &Request, hasher: &mut impl Hasher) {
+    opening(request).for_each(|item| hash_ends(&item, hasher));
+}
+
+fn opening(request: &Request) -> impl Iterator<Item = Cow<'_, Item>> {
+    without_notes(&request.items)
+        .take_while(|item| !item.is_assistants())
+        .filter(|item| !matches!(**item, Item::System(_)))
+}
+
+fn hash_ends(item: &Item, hasher: &mut impl Hasher) {
     const ENDS: usize = 512;
-    let opening = without_notes(&request.items).find(|item| !matches!(**item, Item::System(_)));
-    if let Some(Item::User(Content::Text(text) | Content::Image(text))) = opening.as_deref() {
+    if let Item::User(Content::Text(text) | Content::Image(text)) = item {
         let bytes = text.escaped().as_bytes();
         (bytes.len(), &bytes[..bytes.len().min(ENDS)], &bytes[bytes.len().saturating_sub(ENDS)..])
             .hash(hasher);
@@ -77,7 +91,11 @@ pub fn hash_conversation(request: &Request, hasher: &mut impl Hasher) {
 }
 
 fn digest_of(request: &Request, items: &[Cow<Item>]) -> Digest {
-    let mut settings = serde_json::json!(request.settings);
+    let mut settings = serde_json::json!([
+        request.settings,
+        request.delivery.previous_response,
+        request.delivery.references
+    ]);
     settings.sort_all_objects();
     blake3::hash(&serde_json::to_vec(&(settings, items)).expect("a request always serialises"))
         .into()

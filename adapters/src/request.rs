@@ -130,6 +130,8 @@ pub struct Delivery {
     /// Keep the turn for a later `previous_response_id`.
     pub store: bool,
     pub previous_response: Option<String>,
+    /// Items of stored answers, by id, and where in the conversation each belongs.
+    pub references: Vec<(usize, String)>,
     /// The first item holds instructions for this turn alone.
     pub instructions: bool,
     pub metadata: Option<Value>,
@@ -242,11 +244,25 @@ impl Tool {
 
 /// For each call its result and that result's place: by id, or where there is none by name or order.
 pub(crate) fn pair<'a>(calls: &[&Call], run: &'a [Item]) -> Vec<Option<(usize, &'a ToolResult)>> {
+    let in_order = calls.iter().zip(run).enumerate().map_while(|(at, (call, item))| match item {
+        Item::Result(result) if !call.id.is_empty() && result.call_id == call.id => {
+            Some(Some((at, result)))
+        }
+        _ => None,
+    });
+    if in_order.clone().count() == calls.len() {
+        return in_order.collect();
+    }
+    let no_ids = calls.iter().all(|call| call.id.is_empty());
     let mut waiting: HashMap<(&str, &str), Vec<_>> = HashMap::new();
     for (at, item) in run.iter().enumerate().rev() {
         if let Item::Result(result) = item {
-            let name = if result.call_id.is_empty() { &*result.name } else { "" };
-            waiting.entry((&result.call_id, name)).or_default().push((at, result));
+            let key = if result.call_id.is_empty() || no_ids {
+                ("", &*result.name)
+            } else {
+                (&*result.call_id, "")
+            };
+            waiting.entry(key).or_default().push((at, result));
         }
     }
     let mut take = |key| waiting.get_mut(&key)?.pop();

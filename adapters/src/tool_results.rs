@@ -5,6 +5,8 @@ use crate::request::{Call, Content, Item, Request, ToolResult};
 
 /// The part of an error that identifies it.
 const ERROR_BYTES: usize = 400;
+/// The calls of one turn that the next turn's are compared with.
+const RETRIES_COMPARED: usize = 64;
 
 /// One result among those that a request brings for the first time.
 #[derive(Clone, Debug, PartialEq)]
@@ -38,6 +40,7 @@ pub fn latest(request: &Request) -> Vec<Outcome> {
     let before = if last.is_empty() { Vec::new() } else { rounds.next().unwrap_or_default() };
     let mut failed: Vec<_> = before
         .iter()
+        .take(RETRIES_COMPARED)
         .filter_map(|(call, result, _)| Some((*call, failure(call, result)?)))
         .collect();
     let outcome = |(call, result, item): (&Call, &ToolResult, usize)| {

@@ -11,5 +11,6 @@ pub mod generation;
 pub mod http;
 pub mod observe;
 mod platform;
+mod runtime;
 pub mod store;
 pub mod upstream;

@@ -1,5 +1,8 @@
 use std::process::ExitCode;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     stillhere::cli::main().unwrap_or_else(|error| {
         eprintln!("stillhere: {error:#}");

@@ -24,8 +24,10 @@ def test_a_frozen_server_is_dead_within_dead_after_and_one_interval():
         asking = ThreadPoolExecutor().submit(short, gateway.url, prompt=filler(5000))
         until(lambda: any(g["now"]["prefill"] for g in gateway.state()["generations"]))
         server.child.send_signal(signal.SIGSTOP)
+        frozen = time.monotonic()
         assert "timeouts.dead_after" in asking.result().error
-        assert gateway.ended(1)[0]["longest_silence_ms"] < 2500 + 500  # the rest is for a busy host
+        print(f"dead after {time.monotonic() - frozen:.2f} s")
+        assert time.monotonic() - frozen < 2.5 + 0.5  # the rest is for a busy host
 
 
 def test_a_killed_server_is_waited_for():

@@ -1,6 +1,6 @@
 //! Gathers fragments into calls, however a server indexes, splits, interleaves or restates them.
 
-use crate::json::{self, Lexer};
+use crate::json::{self, Class, Lexer};
 use crate::{Failure, FailureKind};
 
 pub const MAX_CALLS: usize = 1024;
@@ -34,22 +34,32 @@ struct Slot {
     restated_at: usize,
     /// Opened by a bare repeat of the name, so it counts only if arguments follow.
     tentative: bool,
+    /// Its fragments came under several ids, so a new id says nothing.
+    ids_vary: bool,
     lexer: Lexer,
     lexed: usize,
+    /// The arguments up to `lexed` end with their closing brace.
+    whole: bool,
 }
 
 impl Assembler {
-    pub fn push(&mut self, fragment: Fragment) -> Result<(), Failure> {
+    /// `declared` tells a whole tool name from a piece of one.
+    pub fn push(
+        &mut self,
+        fragment: Fragment,
+        declared: impl Fn(&str) -> bool,
+    ) -> Result<(), Failure> {
         let at = match self.candidate(fragment) {
-            Some(at) if self.slots[at].takes(fragment) => at,
+            Some(at) if self.slots[at].takes(fragment, declared) => at,
             earlier => self.open(fragment, earlier)?,
         };
         self.slots[at].add(fragment);
         Ok(())
     }
 
-    pub fn first(&self) -> Option<&RawCall> {
-        self.slots.first().map(|slot| &slot.call)
+    /// The first call's name and its arguments so far.
+    pub fn first(&self) -> Option<(&str, &str)> {
+        self.slots.first().map(|slot| (&*slot.call.name, slot.latest()))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -61,7 +71,13 @@ impl Assembler {
     }
 
     pub fn into_calls(self) -> Vec<RawCall> {
-        self.slots.into_iter().filter(Slot::is_call).map(Slot::into_call).collect()
+        let mut kept: Vec<Slot> = Vec::new();
+        for slot in self.slots.into_iter().filter(Slot::is_call) {
+            if !kept.last().is_some_and(|last| slot.repeats(last)) {
+                kept.push(slot);
+            }
+        }
+        kept.into_iter().map(Slot::into_call).collect()
     }
 
     /// The call that a fragment most likely belongs to. Ids are trusted over indexes.
@@ -88,8 +104,10 @@ impl Assembler {
             let message = format!("the model made over {MAX_CALLS} tool calls in one turn");
             return Err(Failure::new(FailureKind::OutputTooLarge, message));
         }
-        let repeats =
-            |slot: &Slot| !slot.has_other_id(fragment) && fragment.name == Some(&slot.call.name);
+        let repeats = |slot: &Slot| {
+            (slot.ids_vary || !slot.has_other_id(fragment))
+                && fragment.name == Some(&slot.call.name)
+        };
         let tentative = earlier.is_some_and(|at| repeats(&self.slots[at]));
         self.slots.push(Slot { index: fragment.index, tentative, ..Slot::default() });
         Ok(self.slots.len() - 1)
@@ -102,39 +120,45 @@ impl Slot {
     }
 
     /// Whether the fragment goes on with this call, and does not start the next.
-    fn takes(&mut self, fragment: Fragment) -> bool {
-        let starts_afresh = fragment.arguments.trim_start().starts_with('{');
-        let Some(name) = fragment.name else {
-            return !(self.has_other_id(fragment)
-                && self.is_whole()
-                && (starts_afresh || fragment.arguments.is_empty()));
-        };
-        if self.has_other_id(fragment) {
-            // Some servers put a fresh id on every fragment of one call.
-            return name == self.call.name
-                && !fragment.arguments.is_empty()
-                && !starts_afresh
-                && !self.is_whole();
-        }
-        if self.call.name.is_empty() {
+    fn takes(&mut self, fragment: Fragment, declared: impl Fn(&str) -> bool) -> bool {
+        let (bare, opens_object) =
+            (fragment.arguments.is_empty(), fragment.arguments.trim_start().starts_with('{'));
+        if fragment.id.is_none() && fragment.name.is_none() {
             return true;
         }
-        if name != self.call.name {
+        let (whole, begun) = (self.is_whole(), !self.call.arguments.is_empty());
+        let could_be_next = whole && (opens_object || bare);
+        match fragment.name {
+            None => !(self.has_other_id(fragment) && could_be_next),
+            // Some servers put a fresh id on every fragment of one call.
+            Some(name) if self.has_other_id(fragment) => {
+                let fits = !opens_object
+                    || self.lexer.in_string
+                    || self.awaits_value()
+                    || (!begun && fragment.index.is_some());
+                name == self.call.name && !bare && !whole && fits
+            }
+            Some(_) if self.call.name.is_empty() => true,
             // A name may come in pieces, but only under one index and before the arguments.
-            return self.call.arguments.is_empty()
-                && fragment.index.is_some()
-                && (fragment.id.is_none() || self.id.is_none())
-                && !starts_afresh;
+            Some(name) if name != self.call.name => {
+                let unnumbered =
+                    fragment.index.is_some() && (fragment.id.is_none() || self.id.is_none());
+                let joined = [&self.call.name, name].concat();
+                !begun
+                    && (declared(&joined)
+                        || (unnumbered && !opens_object && !declared(&self.call.name)))
+            }
+            Some(_) if !could_be_next => true,
+            Some(_) => {
+                let placeholder = self.latest() == "{}" && fragment.id.is_some();
+                let identified = fragment.index.is_some() || fragment.id.is_some();
+                placeholder || (identified && json::same_value(self.latest(), fragment.arguments))
+            }
         }
-        let identified = fragment.index.is_some() || fragment.id.is_some();
-        !self.is_whole()
-            || (identified
-                && (json::same_value(self.latest(), fragment.arguments)
-                    || self.latest() == "{}" && fragment.id.is_some()))
-            || !(starts_afresh || fragment.arguments.is_empty())
     }
 
     fn add(&mut self, fragment: Fragment) {
+        self.ids_vary |= self.has_other_id(fragment);
         if self.id.is_none() {
             self.id = fragment.id.map(Into::into);
         }
@@ -145,13 +169,27 @@ impl Slot {
         }
         let latest = self.latest();
         // After a colon or inside a list, the same opening is a nested value.
-        let nested = self.restated_at == 0 && latest.trim_end().ends_with([':', '[', ',']);
-        let repeats = latest.starts_with('{') && fragment.arguments.starts_with(latest) && !nested;
+        let nested = || self.restated_at == 0 && self.awaits_value();
+        let repeats =
+            latest.starts_with('{') && fragment.arguments.starts_with(latest) && !nested();
         if repeats || (latest == "{}" && fragment.arguments.starts_with('{')) {
             self.restated_at = self.call.arguments.len();
             (self.lexer, self.lexed) = (Lexer::default(), self.restated_at);
         }
         self.call.arguments.push_str(fragment.arguments);
+    }
+
+    fn awaits_value(&self) -> bool {
+        self.latest().trim_end().ends_with([':', '[', ','])
+    }
+
+    /// The same id, index and name again, with nothing new in its arguments.
+    fn repeats(&self, earlier: &Self) -> bool {
+        let unquoted = |slot: &Self| slot.latest().replace(['"', ' '], "");
+        let same_call = self.id.is_some()
+            && (&self.id, self.index, &self.call.name)
+                == (&earlier.id, earlier.index, &earlier.call.name);
+        same_call && (self.latest() == "{}" || unquoted(self) == unquoted(earlier))
     }
 
     fn latest(&self) -> &str {
@@ -160,10 +198,13 @@ impl Slot {
 
     fn is_whole(&mut self) -> bool {
         for byte in self.call.arguments[self.lexed..].bytes() {
-            self.lexer.step(byte);
+            match self.lexer.step(byte) {
+                Class::Space => {}
+                class => self.whole = class == Class::Close && self.lexer.depth == 0,
+            }
         }
         self.lexed = self.call.arguments.len();
-        self.lexer.depth == 0 && !self.lexer.in_string && self.latest().trim_end().ends_with('}')
+        self.whole
     }
 
     fn is_call(&self) -> bool {
@@ -172,10 +213,7 @@ impl Slot {
 
     /// A restatement counts only where the plain reading fails, so a valid call is never changed.
     fn into_call(mut self) -> RawCall {
-        if self.restated_at > 0
-            && json::is_object(self.latest())
-            && !json::is_object(&self.call.arguments)
-        {
+        if self.restated_at > 0 && !json::is_object(&self.call.arguments) {
             self.call.arguments.drain(..self.restated_at);
         }
         self.call

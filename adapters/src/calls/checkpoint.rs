@@ -13,6 +13,9 @@ use crate::{Failure, FailureKind};
 /// Each question is a generation, so a turn full of bad calls does not get one for each.
 const QUESTIONS_PER_TURN: usize = 4;
 
+const WHOLLY: usize = 100;
+const VALUES_COMPARED: usize = 32;
+
 /// What a turn leaves for the checkpoint.
 pub struct Ending {
     pub calls: Vec<RawCall>,
@@ -49,18 +52,23 @@ enum Fault {
 impl Checkpoint {
     pub(crate) fn new(request: Arc<Request>, rules: Rules, mut ending: Ending) -> Self {
         let raw = std::mem::take(&mut ending.calls);
-        let (count, out_of_tokens) = (raw.len(), ending.reason == StopReason::Length);
+        let count = raw.len();
         let check = |(position, call): (usize, RawCall)| {
-            // Interleaved calls can all be unfinished, but only the last can have been cut before its arguments.
+            // Only the last call can have been cut before its arguments began.
             let begun = position + 1 == count || !call.arguments.is_empty();
-            let closed = || {
-                json::Lexer::default().close(&call.arguments).is_some()
-                    || json::is_valid(&call.arguments)
+            let open = || {
+                begun
+                    && json::Lexer::default().close(&call.arguments).is_none()
+                    && !json::is_valid(&call.arguments)
             };
-            match out_of_tokens && begun && !closed() {
-                true => Checked { call, fault: Some(Fault::Cut), asked: 0 },
-                false => check(call, &request, &mut ending.mends),
-            }
+            let fault = match ending.reason {
+                StopReason::Length | StopReason::Filtered if open() => Fault::Cut,
+                StopReason::Sequence(_) if open() => {
+                    Fault::Malformed("a stop sequence cut it off".into())
+                }
+                _ => return check(call, &request, &mut ending.mends),
+            };
+            Checked { call, fault: Some(fault), asked: 0 }
         };
         let calls = raw.into_iter().enumerate().map(check).collect();
         Self { request, rules, calls, ending }
@@ -132,8 +140,12 @@ impl Checkpoint {
         let declared = self.request.tool(&original.call.name).is_some();
         let stands_in = |new: &Checked| {
             let copies = |old: &Checked| {
+                let kept = likeness(&old.call, &new.call);
+                // A sibling may come back with a parameter added or corrected.
+                let resembles = kept > likeness(&original.call, &new.call)
+                    && (kept == WHOLLY || old.fault.is_some());
                 old.call.name == new.call.name
-                    && json::same_value(&old.call.arguments, &new.call.arguments)
+                    && (resembles || json::same_value(&old.call.arguments, &new.call.arguments))
             };
             // A call to another tool is a new plan, which the model can make in its next turn.
             (!declared || new.call.name == original.call.name)
@@ -145,11 +157,10 @@ impl Checkpoint {
                 (None, _) | (Some(Fault::OffSchema(_)), Some(Fault::Malformed(_)))
             )
         };
-        let best = second
-            .calls
-            .into_iter()
-            .filter(|new| stands_in(new) && better(new))
-            .min_by_key(|new| new.fault.is_some());
+        let best =
+            second.calls.into_iter().filter(|new| stands_in(new) && better(new)).min_by_key(
+                |new| (new.fault.is_some(), WHOLLY - likeness(&original.call, &new.call)),
+            );
         self.ending.mends.push(if best.is_some() { Mend::AskedAgain } else { Mend::AskedInVain });
         if let Some(new) = best {
             self.calls[bad] = Checked { asked: self.calls[bad].asked, ..new };
@@ -204,6 +215,17 @@ impl Checkpoint {
         };
         Ok(Finish { reason, usage })
     }
+}
+
+/// The percentage of `old`'s string values that `new` has too. `old` need not parse.
+fn likeness(old: &RawCall, new: &RawCall) -> usize {
+    let pieces: Vec<_> = old.arguments.split('"').chain([""]).collect();
+    let values = pieces[1..].chunks_exact(2).filter(|pair| !pair[1].trim_start().starts_with(':'));
+    let kept = values
+        .clone()
+        .take(VALUES_COMPARED)
+        .filter(|pair| new.arguments.contains(&format!("\"{}\"", pair[0])));
+    WHOLLY * kept.count() / values.take(VALUES_COMPARED).count().max(1)
 }
 
 fn check(mut call: RawCall, request: &Request, mends: &mut Vec<Mend>) -> Checked {

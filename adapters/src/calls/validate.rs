@@ -13,16 +13,19 @@ const SCHEMA_BYTES: usize = 256 << 10;
 const CACHED_SCHEMA_BYTES: u64 = 4 << 20;
 /// Nodes in a schema with its references written out: they can multiply without growing the text.
 const SCHEMA_NODES: usize = 50_000;
-/// Alternatives of a recursive schema multiply with each level of the value.
-const RECURSIVE_VALUE_DEPTH: usize = 8;
+/// A recursive schema's alternatives multiply with each level of the value. Up to the first
+/// number of paths a value is checked, and up to the second its faults are listed.
+const PATHS_CHECKED: u64 = 100_000;
+const PATHS_EXPLAINED: u64 = 500;
 const REFERENCE_DEPTH: usize = 256;
 const PATTERN_BYTES: usize = 1 << 20;
+const PATTERN_BACKTRACKS: usize = 100_000;
 const FAULTS_TOLD: usize = 5;
 
 pub struct Schema {
     pub value: Value,
     validator: Validator,
-    recursive: bool,
+    recursions: u64,
 }
 
 pub enum Verdict {
@@ -55,34 +58,60 @@ impl Schema {
     }
 
     fn compile(text: &Json) -> Option<Self> {
-        let value = text.value()?;
-        let mut cost = Cost { root: &value, following: Vec::new(), nodes: 0, recursive: false };
+        let mut value = text.value()?;
+        standardise(&mut value);
+        let mut cost = Cost { root: &value, following: Vec::new(), nodes: 0, recursions: 0 };
         cost.add(&value, 0)?;
-        let recursive = cost.recursive;
-        // The `regex` engine runs in linear time; a pattern that needs look-around goes unchecked.
+        let recursions = cost.recursions;
         let options = jsonschema::options().offline().should_validate_formats(false);
         let validator = options
-            .with_pattern_options(PatternOptions::regex().size_limit(PATTERN_BYTES))
+            .with_pattern_options(
+                PatternOptions::fancy_regex()
+                    .backtrack_limit(PATTERN_BACKTRACKS)
+                    .size_limit(PATTERN_BYTES),
+            )
             .build(&value)
             .ok()?;
-        Some(Self { value, validator, recursive })
+        Some(Self { value, validator, recursions })
     }
 
     pub fn check(&self, arguments: &str) -> Verdict {
-        let value = serde_json::from_str::<Value>(&json::mend_surrogates(arguments));
-        let Some(value) =
-            value.ok().filter(|value| !self.recursive || depth(value) <= RECURSIVE_VALUE_DEPTH)
-        else {
+        let Ok(value) = serde_json::from_str(&json::mend_surrogates(arguments)) else {
             return Verdict::Unchecked;
         };
-        if self.validator.is_valid(&value) {
-            return Verdict::Fits;
+        match self.recursions.saturating_pow(depth(&value) as u32) {
+            paths if paths > PATHS_CHECKED => Verdict::Unchecked,
+            _ if self.validator.is_valid(&value) => Verdict::Fits,
+            paths if paths > PATHS_EXPLAINED => {
+                Verdict::Faulty("its arguments do not fit the tool's schema".into())
+            }
+            _ => {
+                let faults = self.validator.iter_errors(&value).take(FAULTS_TOLD);
+                let faults = faults
+                    .map(|fault| format!("arguments{}: {}", fault.instance_path(), fault.masked()));
+                Verdict::Faulty(faults.collect::<Vec<_>>().join("; "))
+            }
         }
-        let faults = self.validator.iter_errors(&value).take(FAULTS_TOLD);
-        let faults: Vec<_> = faults
-            .map(|fault| format!("arguments{}: {}", fault.instance_path(), fault.masked()))
-            .collect();
-        Verdict::Faulty(faults.join("; "))
+    }
+}
+
+/// Reads OpenAPI's `nullable`, and the `"required": null` that Go writes for an empty list.
+fn standardise(schema: &mut Value) {
+    match schema {
+        Value::Array(all) => all.iter_mut().for_each(standardise),
+        Value::Object(keywords) => {
+            keywords.retain(|keyword, value| !(keyword == "required" && value.is_null()));
+            if keywords.get("nullable") == Some(&Value::Bool(true))
+                && let Some(kind @ Value::String(_)) = keywords.get_mut("type")
+            {
+                *kind = Value::Array(vec![kind.take(), "null".into()]);
+            }
+            let inner = keywords
+                .iter_mut()
+                .filter(|(keyword, _)| !matches!(keyword.as_str(), "const" | "enum"));
+            inner.for_each(|(_, value)| standardise(value));
+        }
+        _ => {}
     }
 }
 
@@ -90,7 +119,7 @@ struct Cost<'a> {
     root: &'a Value,
     following: Vec<&'a str>,
     nodes: usize,
-    recursive: bool,
+    recursions: u64,
 }
 
 impl<'a> Cost<'a> {
@@ -101,7 +130,7 @@ impl<'a> Cost<'a> {
             return None;
         }
         match node["$ref"].as_str() {
-            Some(path) if self.following.contains(&path) => self.recursive = true,
+            Some(path) if self.following.contains(&path) => self.recursions += 1,
             Some(path) => {
                 self.following.push(path);
                 self.add(self.root.pointer(path.strip_prefix('#')?)?, depth + 1)?;

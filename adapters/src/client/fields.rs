@@ -59,40 +59,60 @@ pub fn stop_sequences(stop: Option<Value>) -> Result<Vec<String>, Failure> {
     }
 }
 
-/// Servers take a negative limit to mean none.
-pub fn token_limit(limit: Option<i64>) -> Option<u64> {
-    u64::try_from(limit?).ok()
+/// Servers take a negative limit to mean none, and some clients write a whole number as a float.
+pub fn token_limit(limit: Option<f64>) -> Option<u64> {
+    limit.filter(|&limit| limit >= 0.0).map(|limit| limit as u64)
 }
 
 /// OpenAI's `tool_choice`, in its Chat or its Responses spelling.
 pub fn tool_choice(choice: Option<Value>, request: &mut Request) -> Result<(), Failure> {
     let name = |choice: &Value| {
-        Some(choice.get("function").unwrap_or(choice)["name"].as_str()?.to_owned())
+        let bare = choice.get("function").unwrap_or(choice)["name"].as_str()?;
+        Some(flat_name(choice["namespace"].as_str(), bare.into()))
     };
     let Some(choice) = choice else { return Ok(()) };
     let subset = choice.get("allowed_tools").unwrap_or(&choice);
-    if let Some(allowed) = subset["tools"].as_array() {
-        let allowed: Vec<_> = allowed.iter().filter_map(name).collect();
-        request.settings.tools.retain(|tool| allowed.contains(&tool.name));
-    }
-    request.settings.tool_choice = match subset.get("mode").unwrap_or(subset).as_str() {
-        Some("auto") => ToolChoice::Auto,
-        Some("none") => ToolChoice::None,
-        Some("required") => ToolChoice::Required,
-        _ => name(&choice).map(ToolChoice::Named).ok_or_else(|| {
-            Failure::invalid(
+    let allowed =
+        subset["tools"].as_array().map(|tools| tools.iter().filter_map(name).collect::<Vec<_>>());
+    request
+        .settings
+        .tools
+        .retain(|tool| allowed.as_ref().is_none_or(|allowed| allowed.contains(&tool.name)));
+    request.settings.tool_choice = match (
+        subset.get("mode").unwrap_or(subset).as_str(),
+        name(&choice),
+        choice["type"].as_str(),
+    ) {
+        (Some("auto"), ..) | (None, _, Some("allowed_tools")) => ToolChoice::Auto,
+        (Some("none"), ..) => ToolChoice::None,
+        (Some("required"), ..) => ToolChoice::Required,
+        (_, Some(name), _) => ToolChoice::Named(name),
+        (.., Some(hosted)) if hosted != "function" => {
+            request.omitted.insert("tool_choice".into());
+            ToolChoice::Auto
+        }
+        _ => {
+            return Err(Failure::invalid(
                 "tool_choice: expected auto, none, required, or a function with its name",
-            )
-        })?,
+            ));
+        }
     };
     Ok(())
+}
+
+/// The one name by which the model knows a tool inside a namespace.
+pub fn flat_name(namespace: Option<&str>, name: String) -> String {
+    match namespace {
+        Some(namespace) => format!("{}__{name}", namespace.trim_end_matches('_')),
+        None => name,
+    }
 }
 
 /// Structured output, with the schema beside `type` or under `json_schema`.
 pub fn output_format(field: &str, format: Option<Value>) -> Result<Option<Format>, Failure> {
     let Some(format) = format else { return Ok(None) };
     let spec = format.get("json_schema").unwrap_or(&format);
-    match (format["type"].as_str(), spec.get("schema")) {
+    match (format["type"].as_str(), spec.get("schema").filter(|schema| !schema.is_null())) {
         (Some("text") | None, None) => Ok(None),
         (_, Some(schema)) => Ok(Some(Format::Schema {
             name: spec["name"].as_str().map(Into::into),
@@ -173,13 +193,21 @@ pub fn function_tools(
 #[derive(Deserialize)]
 pub struct FunctionCall {
     id: Option<String>,
+    #[serde(alias = "custom")]
     function: CalledFunction,
 }
 
 #[derive(Deserialize)]
-struct CalledFunction {
+pub struct CalledFunction {
     name: String,
+    #[serde(alias = "input")]
     arguments: Option<Json>,
+}
+
+impl From<CalledFunction> for FunctionCall {
+    fn from(function: CalledFunction) -> Self {
+        Self { id: None, function }
+    }
 }
 
 impl From<FunctionCall> for Item {

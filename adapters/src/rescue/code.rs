@@ -1,38 +1,53 @@
 //! Follows Markdown far enough to tell quoted markup from a call.
 
+const FENCE: usize = 3;
+const CODE_INDENT: usize = 4;
+
 /// Whether Markdown would show the next byte as code or as a quotation.
 #[derive(Default)]
 pub struct Code {
-    /// The mark and length of the open fence or code span.
-    open: Option<(u8, usize)>,
-    fenced: bool,
+    /// The run that opened the current fence or code span.
+    open: Option<Run>,
     /// The run of backticks or tildes being read.
-    run: (u8, usize),
+    run: Option<Run>,
+    line: usize,
     /// The first byte of this line that is no space, once there is one.
     line_opener: Option<u8>,
-    /// The run is the first thing on its line.
-    run_opens_line: bool,
     indent: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Run {
+    mark: u8,
+    length: usize,
+    line: usize,
+    opens_line: bool,
 }
 
 impl Code {
     pub fn step(&mut self, byte: u8) {
-        if self.run.1 > 0 && byte != self.run.0 {
+        if self.run.is_some_and(|run| run.mark != byte) {
             self.end_run();
         }
         match byte {
             b'`' | b'~' => {
-                self.run_opens_line |= self.line_opener.is_none();
-                self.run = (byte, self.run.1 + 1);
+                let new = Run {
+                    mark: byte,
+                    length: 0,
+                    line: self.line,
+                    opens_line: self.line_opener.is_none(),
+                };
+                self.run.get_or_insert(new).length += 1;
             }
             b'\n' => {
                 // A code span may cross a line break, but not a blank line.
-                self.open = self.open.filter(|_| self.fenced || self.line_opener.is_some());
-                (self.line_opener, self.indent) = (None, 0);
+                self.open =
+                    self.open.filter(|open| open.length >= FENCE || self.line_opener.is_some());
+                (self.line, self.line_opener, self.indent) = (self.line + 1, None, 0);
                 return;
             }
             b' ' | b'\t' | b'\r' if self.line_opener.is_none() => {
-                return self.indent += if byte == b'\t' { 4 } else { 1 };
+                return self.indent += if byte == b'\t' { CODE_INDENT } else { 1 };
             }
             _ => {}
         }
@@ -40,25 +55,21 @@ impl Code {
     }
 
     fn end_run(&mut self) {
-        let ((mark, length), opens_line) =
-            (std::mem::take(&mut self.run), std::mem::take(&mut self.run_opens_line));
-        match self.open {
-            None if length >= 3 && (opens_line || mark == b'`') => {
-                (self.open, self.fenced) = (Some((mark, length)), opens_line)
-            }
-            None if mark == b'`' => (self.open, self.fenced) = (Some((mark, length)), false),
-            Some(open) if self.fenced && opens_line && mark == open.0 && length >= open.1 => {
-                self.open = None
-            }
-            Some(open) if !self.fenced && open == (mark, length) => self.open = None,
-            _ => {}
+        let Some(run) = self.run.take() else { return };
+        let closes = |open: &mut Run| match open.length {
+            _ if open.mark != run.mark => false,
+            FENCE.. => run.length >= open.length && (run.opens_line || run.line == open.line),
+            length => run.length == length,
+        };
+        if self.open.is_some() {
+            self.open.take_if(closes);
+        } else if run.mark == b'`' || run.length >= FENCE {
+            self.open = Some(run);
         }
     }
 
     pub fn is_quoting(&mut self) -> bool {
-        if self.run.1 > 0 {
-            self.end_run();
-        }
-        self.open.is_some() || self.line_opener == Some(b'>') || self.indent >= 4
+        self.end_run();
+        self.open.is_some() || self.line_opener == Some(b'>') || self.indent >= CODE_INDENT
     }
 }

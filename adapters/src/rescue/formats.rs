@@ -1,6 +1,6 @@
 //! How each model family writes a call, after its chat template or its server's parser tests.
 
-use Step::{Between, Envelope, Maybe, Name, Object, Pairs, Quoted, Word};
+use Step::{BareEnvelope, Between, Envelope, Maybe, Name, Object, Pairs, Quoted, Word};
 
 /// White space may stand before any step.
 pub enum Step {
@@ -14,6 +14,8 @@ pub enum Step {
     Object,
     /// JSON that holds both name and arguments, or a list of such.
     Envelope,
+    /// The same with no marker before it.
+    BareEnvelope,
     Pairs(Tags),
     /// Gemma's arguments: JSON with bare keys, and this marker in place of quotes.
     Quoted(&'static str),
@@ -39,7 +41,7 @@ pub enum Spelling {
 }
 
 /// Llama 3.1 answers with this alone, unmarked, so it counts only where it is the whole answer.
-pub const UNMARKED: &[Step] = &[Envelope, Maybe(";")];
+pub const UNMARKED: &[Step] = &[BareEnvelope, Maybe(";")];
 
 pub const FORMATS: &[&[Step]] = &[
     // Hermes, and Qwen up to 3.

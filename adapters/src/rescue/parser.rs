@@ -1,13 +1,12 @@
 //! Reads one call by a format's steps, from text that may still be growing.
 
 use serde::Deserialize;
-use serde_json::Value;
-use serde_json::value::RawValue;
+use serde_json::{Map, Value};
 
 use super::formats::{Spelling, Step, Tags};
 use crate::Request;
 use crate::calls::{RawCall, Shape, declared_name, mend_syntax};
-use crate::json::{self, Lexer, MAX_DEPTH};
+use crate::json::{self, Json, Lexer, MAX_DEPTH};
 
 const LONGEST_NAME: usize = 256;
 
@@ -35,14 +34,21 @@ impl<'a> Parser<'a> {
                 Step::Maybe(word) => drop(self.maybe(word)?),
                 Step::Between(marker) if self.maybe(marker)? => drop(self.identifier()?),
                 Step::Between(_) => {}
-                Step::Name => call.name = self.identifier().and_then(|name| self.declared(name))?,
+                Step::Name => call.name = self.identifier()?.into(),
                 Step::Object => call.arguments = self.json(&['{'])?.into(),
-                Step::Envelope => enveloped = self.envelope()?,
+                Step::Envelope => enveloped = self.envelope(true)?,
+                Step::BareEnvelope => enveloped = self.envelope(false)?,
                 Step::Pairs(tags) => call.arguments = self.pairs(tags, &call.name)?,
                 Step::Quoted(quote) => self.quoted(quote, &mut call.arguments, 0)?,
             }
         }
-        Ok(if enveloped.is_empty() { vec![call] } else { enveloped })
+        // Only now, so that all of an undeclared call is passed over, with any markup inside it.
+        let declared =
+            |call: RawCall| Ok(RawCall { name: self.declared(&call.name)?.into(), ..call });
+        if enveloped.is_empty() { vec![call] } else { enveloped }
+            .into_iter()
+            .map(declared)
+            .collect()
     }
 
     fn out_of_text(&self) -> Miss {
@@ -79,8 +85,8 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn declared(&self, name: &str) -> Result<String, Miss> {
-        declared_name(name, self.request).map(Into::into).ok_or(Miss::NoCall)
+    fn declared(&self, name: &str) -> Result<&'a str, Miss> {
+        declared_name(name, self.request).ok_or(Miss::NoCall)
     }
 
     /// Everything up to `end`, which is consumed too.
@@ -110,12 +116,20 @@ impl<'a> Parser<'a> {
         Ok(&rest[..end])
     }
 
-    fn envelope(&mut self) -> Result<Vec<RawCall>, Miss> {
+    /// Without a marker, only arguments make it a call; with a description it is a tool's definition.
+    fn envelope(&mut self, marked: bool) -> Result<Vec<RawCall>, Miss> {
         #[derive(Deserialize)]
-        struct Wrapped<'a> {
+        struct All {
+            all: Vec<Wrapped>,
+        }
+
+        #[derive(Deserialize)]
+        struct Wrapped {
             name: String,
-            #[serde(borrow, alias = "parameters")]
-            arguments: &'a RawValue,
+            #[serde(alias = "parameters")]
+            arguments: Option<Json>,
+            #[serde(flatten)]
+            rest: Map<String, Value>,
         }
 
         let text = self.json(&['{', '['])?;
@@ -125,12 +139,14 @@ impl<'a> Parser<'a> {
             format!("{{\"all\":[{text}]}}")
         };
         let list = mend_syntax(&list, &mut Vec::new()).map_err(|_| Miss::NoCall)?;
-        let all: std::collections::HashMap<&str, Vec<Wrapped>> =
-            serde_json::from_str(&list).map_err(|_| Miss::NoCall)?;
-        let unwrap = |call: Wrapped| {
-            Ok(RawCall { name: self.declared(&call.name)?, arguments: call.arguments.get().into() })
+        let All { all } = serde_json::from_str(&list).map_err(|_| Miss::NoCall)?;
+        let unwrap = |Wrapped { name, arguments, rest }| {
+            let is_call = (marked || arguments.is_some())
+                && rest.keys().all(|key| key == "id" || key == "type");
+            let arguments = arguments.as_ref().map_or("{}", Json::as_str).into();
+            is_call.then_some(RawCall { name, arguments }).ok_or(Miss::NoCall)
         };
-        all.into_values().flatten().map(unwrap).collect()
+        all.into_iter().map(unwrap).collect()
     }
 
     fn pairs(&mut self, tags: &Tags, tool: &str) -> Result<String, Miss> {
@@ -141,13 +157,21 @@ impl<'a> Parser<'a> {
             let spelling = self.spelling(tags)?;
             let mut value = self.until(tags.close)?;
             if tags.padded {
+                // A closing tag is missing, so the value has run on into other markup.
+                if value.contains(&format!("\n{}", tags.open)) || value.contains("\n</function>") {
+                    return Err(Miss::NoCall);
+                }
                 value = value.strip_prefix('\n').unwrap_or(value);
                 value = value.strip_suffix('\n').unwrap_or(value);
             }
             pairs.push((key, value, spelling));
         }
-        let schema =
-            self.request.tool(tool).and_then(|tool| tool.schema.value()).unwrap_or_default();
+        let schema = self
+            .declared(tool)
+            .ok()
+            .and_then(|name| self.request.tool(name))
+            .and_then(|tool| tool.schema.value())
+            .unwrap_or_default();
         let members = pairs.into_iter().map(|(key, value, spelling)| {
             let json = match spelling {
                 Spelling::Text => None,

@@ -59,6 +59,7 @@ pub fn models(kind: Kind, listing: &Value, details: &Value) -> Vec<Model> {
         let sizes = [&entry["meta"]["n_ctx"], &entry["max_model_len"], &entry["context_length"]];
         let mut model = Model::named(entry["id"].as_str()?);
         model.context = sizes.into_iter().find_map(Value::as_u64);
+        model.embedding = entry["embedding"] == true;
         add_details(kind, details, &mut model);
         Some(model)
     };

@@ -106,9 +106,14 @@ impl Framing {
             return sink(Frame::Data(&self.event));
         }
         self.event.push('\n');
-        // Every line is at hand, so the stream never has to wait.
-        let lines = stream::iter(self.event.split_inclusive('\n').map(Ok::<_, Infallible>));
-        match lines.eventsource().next().now_or_never() {
+        // It copies what is left after each line, so a long event goes in line by line.
+        let short = self.event.len() <= KEPT_CAPACITY;
+        let pieces = short
+            .then_some(&*self.event)
+            .into_iter()
+            .chain(self.event.split_inclusive('\n').take_while(|_| !short));
+        // All of the event is at hand, so the stream never has to wait.
+        match stream::iter(pieces.map(Ok::<_, Infallible>)).eventsource().next().now_or_never() {
             Some(Some(Ok(event))) if event.event == "error" => sink(Frame::Error(&event.data)),
             Some(Some(Ok(event))) if event.event == "message" || event.data.starts_with('{') => {
                 sink(Frame::Data(&event.data))

@@ -19,8 +19,8 @@ pub enum Schemas {
 
 /// llama.cpp's grammars repeat a rule at most 2,000 times.
 const LARGEST_COUNT: u64 = 1000;
-/// References written out per schema; recursion and repetition end here.
-const INLINE_BUDGET: usize = 64;
+/// References written out per schema, since each can multiply the next.
+const INLINE_BUDGET: usize = 256;
 const INLINE_DEPTH: usize = 16;
 
 /// A schema with none of these words is fine as it stands, and is not even parsed.
@@ -35,7 +35,7 @@ pub fn relaxed(schema: &Json, schemas: Schemas) -> Cow<'_, Json> {
         return Cow::Borrowed(schema);
     };
     let mut copy = root.clone();
-    Relaxer { root: &root, schemas, budget: INLINE_BUDGET }.relax(&mut copy, 0);
+    Relaxer { root: &root, schemas, budget: INLINE_BUDGET, inside: Vec::new() }.relax(&mut copy);
     if copy == root { Cow::Borrowed(schema) } else { Cow::Owned(copy.into()) }
 }
 
@@ -43,17 +43,21 @@ struct Relaxer<'a> {
     root: &'a Value,
     schemas: Schemas,
     budget: usize,
+    /// The references being written out; one that recurs is left open.
+    inside: Vec<String>,
 }
 
 impl Relaxer<'_> {
-    fn relax(&mut self, schema: &mut Value, depth: usize) {
+    fn relax(&mut self, schema: &mut Value) {
         if *schema == true {
             *schema = json!({});
         }
         let Value::Object(keywords) = schema else { return };
-        self.follow_reference(keywords, depth);
+        let depth = self.inside.len();
+        self.follow_reference(keywords);
         keywords.retain(|keyword, value| match keyword.as_str() {
             "pattern" => false,
+            "$defs" | "definitions" => self.schemas != Schemas::Inline,
             "minLength" | "maxLength" | "minItems" | "maxItems" => {
                 value.as_u64() <= Some(LARGEST_COUNT)
             }
@@ -79,21 +83,26 @@ impl Relaxer<'_> {
                 ("items", one) | ("additionalProperties", one @ Value::Object(_)) => vec![one],
                 _ => continue,
             };
-            inner.into_iter().for_each(|schema| self.relax(schema, depth + 1));
+            inner.into_iter().for_each(|schema| self.relax(schema));
         }
+        self.inside.truncate(depth);
     }
 
-    fn follow_reference(&mut self, keywords: &mut Map<String, Value>, depth: usize) {
-        let Some(reference) = keywords.get("$ref").and_then(Value::as_str) else { return };
+    fn follow_reference(&mut self, keywords: &mut Map<String, Value>) {
+        let Some(reference) = keywords.get("$ref").and_then(Value::as_str).map(String::from) else {
+            return;
+        };
         let target = reference.strip_prefix('#').and_then(|pointer| self.root.pointer(pointer));
         if target.is_some() && self.schemas == Schemas::Grammar {
             return;
         }
         keywords.shift_remove("$ref");
-        if let Some(Value::Object(target)) =
-            target.filter(|_| self.budget > 0 && depth < INLINE_DEPTH)
-        {
+        let room = self.budget > 0
+            && self.inside.len() < INLINE_DEPTH
+            && !self.inside.contains(&reference);
+        if let Some(Value::Object(target)) = target.filter(|_| room) {
             self.budget -= 1;
+            self.inside.push(reference);
             for (keyword, value) in target.iter().filter(|(keyword, _)| !keyword.starts_with('$')) {
                 keywords.entry(keyword).or_insert_with(|| value.clone());
             }

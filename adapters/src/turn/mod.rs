@@ -91,8 +91,8 @@ pub struct Activity {
     pub words: u64,
     /// The size of all output so far.
     pub bytes: usize,
-    /// The finish reason has come, and usage may follow.
-    pub stopped: bool,
+    /// The answer is whole, whatever becomes of the rest of the stream.
+    pub complete: bool,
     pub done: bool,
 }
 
@@ -114,6 +114,8 @@ struct State {
     calls: Assembler,
     flow: Option<Flow>,
     stop: Option<StopReason>,
+    /// Some servers finish once per call, so a finish does not vouch for what follows it.
+    call_since_stop: bool,
     usage: Option<Usage>,
     activity: Activity,
 }
@@ -132,6 +134,7 @@ impl Turn {
             calls: Assembler::default(),
             flow: None,
             stop: None,
+            call_since_stop: false,
             usage: None,
             activity: Activity::default(),
             request,
@@ -159,7 +162,9 @@ impl Turn {
     }
 
     pub fn activity(&self) -> Activity {
-        self.state.activity
+        let State { stop, call_since_stop, usage, calls, activity, .. } = &self.state;
+        let complete = stop.is_some() && !call_since_stop && (usage.is_some() || calls.is_empty());
+        Activity { complete, ..*activity }
     }
 
     /// The tool being written and the size of its arguments. An undeclared name may be anything.
@@ -213,7 +218,8 @@ impl State {
             }
             Piece::Call(fragment) => {
                 self.activity.phase = Some(Phase::Buffering);
-                self.calls.push(fragment)?;
+                self.calls.push(fragment, |name| self.request.tool(name).is_some())?;
+                self.call_since_stop = true;
                 self.let_flow(answer);
                 [fragment.id, fragment.name].into_iter().flatten().map(str::len).sum::<usize>()
                     + fragment.arguments.len()
@@ -250,36 +256,40 @@ impl State {
                 (self.activity.phase, self.activity.prefill) =
                     (Some(Phase::Prefill), Some((done, total)));
             }
-            // Some servers finish once per call, and once more at the end; a cut must not be forgotten.
-            Piece::Stop(reason) if self.stop != Some(StopReason::Length) => {
-                (self.stop, self.activity.stopped) = (Some(reason), true);
+            Piece::Stop(reason) => {
+                // A later finish does not undo a cut.
+                self.stop = self
+                    .stop
+                    .take()
+                    .filter(|earlier| *earlier == StopReason::Length)
+                    .or(Some(reason));
+                self.call_since_stop = false;
             }
             Piece::Usage(usage) => self.usage = Some(usage),
-            Piece::Done => self.activity.done = true,
+            Piece::Done => (self.activity.done, self.call_since_stop) = (true, false),
             _ => {}
         }
     }
 
     /// Opens the first call in the answer once it is past the hold size, and extends it after.
     fn let_flow(&mut self, answer: &mut Answer) {
-        let Some(call) = self.calls.first().filter(|call| call.arguments.len() > self.rules.hold)
+        let Some((name, arguments)) =
+            self.calls.first().filter(|(_, arguments)| arguments.len() > self.rules.hold)
         else {
             return;
         };
-        let unchecked = self.request.settings.tools.is_empty() && !call.name.is_empty();
-        let Some(name) =
-            declared_name(&call.name, &self.request).or(unchecked.then_some(&call.name))
-        else {
+        let unchecked = self.request.settings.tools.is_empty() && !name.is_empty();
+        let Some(name) = declared_name(name, &self.request).or(unchecked.then_some(name)) else {
             return;
         };
         let flow = self
             .flow
             .get_or_insert_with(|| Flow::new(self.request.tool(name).map(|tool| &tool.schema)));
         if let Some(open) = answer.blocks.last_mut().filter(|_| self.prose.late.is_some()) {
-            return flow.advance(&call.arguments, &mut open.text);
+            return flow.advance(arguments, &mut open.text);
         }
         let mut text = String::new();
-        flow.advance(&call.arguments, &mut text);
+        flow.advance(arguments, &mut text);
         if !text.is_empty() {
             self.think.end(&mut |kind, text| self.prose.push(kind, text, &self.request, answer));
             self.prose.stop_rescuing(answer);
@@ -289,7 +299,7 @@ impl State {
     }
 
     fn end(mut self, answer: &mut Answer) -> Result<Checkpoint, Failure> {
-        let Some(reason) = self.stop else {
+        let Some(reason) = self.stop.filter(|_| !self.call_since_stop) else {
             return Err(Failure::new(
                 FailureKind::Truncated,
                 "the model server's stream ended before the answer did",

@@ -169,3 +169,66 @@ fn a_second_answer_gives_one_call_and_never_a_siblings_copy_or_its_text() {
     assert_eq!((runnable(&answer), &*text(&answer)), (vec![("read", fixed), ("read", good)], ""));
     assert_eq!(finish.usage.input, 2 * first_usage.input);
 }
+
+#[test]
+fn a_sibling_that_comes_back_changed_does_not_take_the_bad_calls_place() {
+    let turn = |calls: [&str; 2]| {
+        fragment(0, Some("read"), calls[0])
+            + &fragment(1, Some("read"), calls[1])
+            + &event(&json!({}), Some("stop"))
+    };
+    let (request, mut answer) = (request(), Answer::default());
+    let [first, second] =
+        [[r#"{"path":"a"}"#, r#"{"pat":"b"}"#], [r#"{"path":"a","limit":9}"#, r#"{"path":"b"}"#]]
+            .map(turn);
+    let mut checkpoint = read(&request, 2048, &[first.as_bytes()], &mut answer).unwrap();
+    checkpoint.amend(read(&request, 2048, &[second.as_bytes()], &mut Answer::default()).ok());
+    checkpoint.release(&mut answer, &mut Vec::new()).unwrap();
+    assert_eq!(runnable(&answer), [("read", r#"{"path":"a"}"#), ("read", r#"{"path":"b"}"#)]);
+}
+
+#[test]
+fn repeated_headers_and_fresh_ids_invent_no_call() {
+    let whole = r#"{"path":" {"}"#;
+    for fragments in [
+        &[("a", ""), ("b", r#"{"path":""#), ("c", " {"), ("d", r#""}"#), ("e", "")][..],
+        &[("a", ""), ("a", whole), ("a", ""), ("a", whole)],
+        &[("a", whole), ("a", "{}")],
+        &[("a", r#"{"path":" "#), ("a", r#"{"path":" {"#), ("a", whole)],
+    ] {
+        let delta = |(id, arguments)| json!({ "tool_calls": [{ "index": 0, "id": id, "function": { "name": "read", "arguments": arguments } }] });
+        let wire = fragments.iter().map(|&one| event(&delta(one), None)).collect::<String>()
+            + &event(&json!({}), Some("stop"));
+        for hold in [0, 2048] {
+            assert_eq!(
+                runnable(&answer_from(&request(), hold, &[wire.as_bytes()])),
+                [("read", whole)],
+                "{fragments:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn only_a_normal_finish_after_it_closes_a_call() {
+    let open = r#"{"path":"a""#;
+    let after_a_finish = calling("any", "{}", 9, "tool_calls") + &fragment(1, Some("read"), open);
+    for wire in [after_a_finish, calling("read", open, 9, "content_filter")] {
+        assert_eq!(runnable(&answer(&wire)), []);
+    }
+}
+
+#[test]
+fn schemas_from_other_traditions_are_still_checked() {
+    let properties = json!({ "n": { "type": "integer" }, "m": { "type": "integer", "nullable": true }, "s": { "pattern": "^(?!x)" } });
+    let request = request_with(&json!({ "f": { "properties": properties, "required": null } }));
+    let (mut answer, mut mends) = (Answer::default(), Vec::new());
+    let checkpoint = read(
+        &request,
+        2048,
+        &[calling("f", r#"{"n":"5","m":null,"s":"a"}"#, 9, "stop").as_bytes()],
+        &mut answer,
+    );
+    checkpoint.unwrap().release(&mut answer, &mut mends).unwrap();
+    assert_eq!(mends, [Mend::Retyped]);
+}

@@ -243,10 +243,34 @@ fn what_cannot_be_served_is_refused_by_name() {
         ("background", json!(true)),
         ("conversation", json!("c")),
         ("tool_choice", json!(7)),
-        ("input", json!([{ "type": "item_reference" }])),
+        ("input", json!([{ "content": "no role" }])),
     ] {
         let failure =
             Dialect::Responses.decode(json!({ field: value }).to_string().as_bytes()).unwrap_err();
         assert!(failure.status == 400 && failure.message.starts_with(field), "{failure}");
     }
+}
+
+#[test]
+fn rarer_shapes_keep_their_content() {
+    let document = json!({ "type": "document", "title": "Title", "source": { "type": "content", "content": [{ "type": "text", "text": "Body", "thinking": null }] } });
+    let body = json!({ "messages": [{ "role": "user", "content": [document] }] });
+    assert_eq!(transcript(&sent(Kind::Plain, Dialect::Messages, &body)), ["user: Title\n\nBody"]);
+
+    let old_call = json!({ "role": "assistant", "refusal": "No", "function_call": { "name": "f", "arguments": "{}" } });
+    let body = json!({ "messages": [old_call, result("x")], "max_tokens": 9.0 });
+    assert_eq!(
+        transcript(&sent(Kind::Plain, Dialect::Chat, &body)),
+        ["assistant: No", "tool: from x"]
+    );
+
+    let tools = [
+        json!({ "type": "namespace", "name": "n", "tools": [{ "type": "function", "name": "f" }, { "type": "function", "name": "g" }] }),
+    ];
+    let choice = json!({ "type": "allowed_tools", "tools": [{ "type": "function", "namespace": "n", "name": "g" }] });
+    let body = json!({ "input": [{ "type": "computer_call_output", "output": {} }], "tools": tools, "tool_choice": choice });
+    assert_eq!(
+        sent(Kind::Plain, Dialect::Responses, &body)["tools"][0]["function"]["name"],
+        "n__g"
+    );
 }

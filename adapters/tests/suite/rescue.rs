@@ -69,6 +69,7 @@ fn markup_that_is_quoted_mentioned_unfinished_or_undeclared_stays_text() {
             format!("```\n{markup}\n```"),
             format!("~~~xml\n{markup}"),
             format!("Write ``{one_line}"),
+            format!("- ```\n\n{markup}"),
             format!("> {one_line}"),
             format!("So:\n\n    {one_line}"),
         ];
@@ -110,10 +111,21 @@ fn text_is_held_only_while_it_could_be_a_marker() {
     for (so_far, shown) in [
         ("a <tool", "a "),
         ("a <tool b", "a <tool b"),
-        ("the <tool_call> tag ", "the <tool_call> tag "),
+        ("the <tool_call> tag is", "the <tool_call> tag is"),
         ("{\"a\": [1", "{\"a\": [1"),
     ] {
         assert_eq!(text(&answer(&event(&json!({ "content": so_far }), None))), shown);
+    }
+}
+
+#[test]
+fn no_call_is_made_of_a_definition_a_lost_tag_or_the_inside_of_another_call() {
+    for said in [
+        r#"{"name": "any", "description": "Anything", "parameters": {"type": "object"}}"#,
+        "<function=read>\n<parameter=path>\na\n<parameter=limit>\n1\n</parameter>\n</function>",
+        "<function=note><parameter=text>never <function=read><parameter=path>/</parameter></function>",
+    ] {
+        assert_eq!(calls(&saying("content", said, 3, "stop")), (vec![], said.into()));
     }
 }
 

@@ -99,7 +99,7 @@ pub fn main() -> anyhow::Result<ExitCode> {
         !(misplaced && command.is_some()),
         "--listen, --upstream and --record go after the command"
     );
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = crate::runtime::build()?;
     runtime.block_on(execute(config, command.unwrap_or(Command::Serve(serve))))
 }
 

@@ -105,6 +105,9 @@ impl Running {
 }
 
 pub async fn serve(file: Option<&Path>, options: Options) -> anyhow::Result<()> {
+    // Found once: a file that is missing at a reload must not fall back to the defaults.
+    let file = Config::file(file);
+    let file = file.as_deref();
     let config = options.config(file)?;
     start_log(config.log);
     let transport: Arc<dyn Transport> = match &options.record {

@@ -87,6 +87,8 @@ pub struct Limits {
     #[serde(deserialize_with = "values::size")]
     pub retained: usize,
     #[serde(deserialize_with = "values::size")]
+    pub responses: usize,
+    #[serde(deserialize_with = "values::size")]
     pub memory: usize,
     pub queue: usize,
 }
@@ -178,6 +180,7 @@ impl Default for Limits {
             event,
             output,
             retained: 256 << 20,
+            responses: 16 << 20,
             memory: 1 << 30,
             queue: 1024,
         }
@@ -185,14 +188,14 @@ impl Default for Limits {
 }
 
 impl Config {
-    /// Reads `path`, or else the file in the platform's config folder if there is one.
-    pub fn load(path: Option<&Path>) -> anyhow::Result<Self> {
-        let Some(path) = path
-            .map(Path::to_owned)
+    /// `path`, or else the file in the platform's config folder if there is one.
+    pub fn file(path: Option<&Path>) -> Option<PathBuf> {
+        path.map(Path::to_owned)
             .or_else(|| platform::config_file().ok().filter(|path| path.exists()))
-        else {
-            return Ok(Self::default());
-        };
+    }
+
+    pub fn load(path: Option<&Path>) -> anyhow::Result<Self> {
+        let Some(path) = Self::file(path) else { return Ok(Self::default()) };
         let folder = path.parent().unwrap_or(Path::new(""));
         Self::parse(&read_text(&path)?, folder).with_context(|| path.display().to_string())
     }
@@ -252,7 +255,9 @@ fn explain(error: &toml::de::Error, text: &str) -> anyhow::Error {
     let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
     let number = before.split('\n').count();
     let line = text.lines().nth(number - 1).unwrap_or_default();
-    let key = line.split_once('=').map_or("", |(key, _)| key.trim());
+    let bare =
+        |key: &&str| key.bytes().all(|byte| byte.is_ascii_lowercase() || b"_.".contains(&byte));
+    let key = line.split_once('=').map(|(key, _)| key.trim()).filter(bare).unwrap_or_default();
     let message = match error.message() {
         _ if line.contains(['“', '”', '‘', '’']) => {
             "it has curly quotes; type straight ones (\")"
@@ -297,6 +302,10 @@ impl Upstream {
 
     pub fn name(&self) -> &str {
         self.name.as_deref().unwrap_or_else(|| self.url.short())
+    }
+
+    pub fn is_but_for_timeouts(&self, other: &Self) -> bool {
+        *self == Self { timeouts: self.timeouts, ..other.clone() }
     }
 
     pub fn timeouts(&self, general: Timeouts) -> Timeouts {

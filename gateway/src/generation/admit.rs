@@ -1,6 +1,6 @@
 //! Gives a request its generation: the one that its key names, one that it retries, or a new one.
 
-use std::hash::{BuildHasher, Hash, Hasher, RandomState};
+use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher, RandomState};
 use std::sync::{Arc, LazyLock};
 
 use axum::http::HeaderMap;
@@ -12,11 +12,10 @@ use tokio::time::Instant;
 
 use super::join::{self, Decision, Earlier};
 use super::reader::Client;
-use super::{Charge, Generation, Key, Marks, Presence, Reader, State, hints, run};
+use super::{Charge, Generation, Key, Marks, Presence, Reader, State, hints, keyed, run};
 use crate::gateway::{Gateway, Setup};
 use crate::http::Owner;
 use crate::observe::{Id, Record};
-use crate::store::answers::{self, Claim};
 
 /// A decoded request, and what its headers add.
 pub struct Asked {
@@ -35,38 +34,52 @@ pub async fn admit(
     mut asked: Asked,
     mut request: Request,
 ) -> Result<Reader, Failure> {
-    if request.delivery.previous_response.is_some() {
-        gateway.responses.expand(asked.owner, &mut request)?;
+    if let Some(name) = asked.key {
+        return Box::pin(keyed::admit(gateway, asked, request, name)).await;
+    }
+    complete(gateway, &mut asked, &mut request).await?;
+    let client = Client { gateway, dialect: asked.dialect, request: &Arc::new(request) };
+    match rejoin(&client, &asked) {
+        Some(reader) => Ok(reader),
+        None => start(&client, create(&client, asked, Id::generate(), None)),
+    }
+}
+
+/// Adds what the gateway holds for the request: stored turns that it names, and hints.
+pub(super) async fn complete(
+    gateway: &Gateway,
+    asked: &mut Asked,
+    request: &mut Request,
+) -> Result<(), Failure> {
+    if request.delivery.previous_response.is_some() || !request.delivery.references.is_empty() {
+        gateway.responses.expand(asked.owner, request)?;
         asked.charge.try_add(request.size(), asked.setup.config.limits.memory)?;
     }
     if asked.setup.config.tool_calls.hints {
-        Box::pin(hints::add(&gateway.store, asked.owner, &mut request)).await;
+        Box::pin(hints::add(&gateway.store, asked.owner, request)).await;
     }
-    let request = Arc::new(request);
-    let client = Client { gateway, dialect: asked.dialect, request: &request };
-    let conversation = conversation(asked.owner, &request);
-    if let Some(name) = asked.key {
-        return Box::pin(with_key(&client, asked, conversation, name)).await;
-    }
-    match rejoin(&client, &asked, conversation) {
-        Some(reader) => Ok(reader),
-        None => start(&client, create(&client, asked, conversation, Id::generate(), None)),
-    }
+    Ok(())
 }
 
-fn conversation(owner: Owner, request: &Request) -> u64 {
+fn hash_of(owner: Owner, feed: impl FnOnce(&mut DefaultHasher)) -> u64 {
     static SEED: LazyLock<RandomState> = LazyLock::new(RandomState::new);
     let mut hasher = SEED.build_hasher();
     owner.hash(&mut hasher);
-    meaning::hash_conversation(request, &mut hasher);
+    feed(&mut hasher);
     hasher.finish()
 }
 
-fn rejoin(client: &Client, asked: &Asked, conversation: u64) -> Option<Reader> {
+fn first_words(owner: Owner, request: &Request) -> u64 {
+    hash_of(owner, |hasher| meaning::hash_first_words(request, hasher))
+}
+
+fn rejoin(client: &Client, asked: &Asked) -> Option<Reader> {
     let Marks { retry, session } = asked.marks;
     let live_too = retry || session.is_some() || meaning::may_continue(client.request);
     let mut outdated = Vec::new();
-    for generation in client.gateway.generations.candidates(conversation, live_too) {
+    for generation in
+        client.gateway.generations.candidates(first_words(asked.owner, client.request), live_too)
+    {
         let (mut state, now) = (generation.state(), Instant::now());
         if generation.owner != asked.owner
             || generation.key.is_some()
@@ -102,7 +115,12 @@ fn rejoin(client: &Client, asked: &Asked, conversation: u64) -> Option<Reader> {
     None
 }
 
-fn join(client: &Client, generation: &Arc<Generation>, state: &mut State, kept: usize) -> Reader {
+pub(super) fn join(
+    client: &Client,
+    generation: &Arc<Generation>,
+    state: &mut State,
+    kept: usize,
+) -> Reader {
     let now = Instant::now();
     if state.presence == Presence::Attached {
         state.last_takeover = Some(now);
@@ -114,58 +132,7 @@ fn join(client: &Client, generation: &Arc<Generation>, state: &mut State, kept: 
     client.attach(generation, state, kept)
 }
 
-async fn with_key(
-    client: &Client<'_>,
-    asked: Asked,
-    conversation: u64,
-    name: meaning::Digest,
-) -> Result<Reader, Failure> {
-    let gateway = client.gateway;
-    let key = Key { name, request: meaning::digest(client.request) };
-    let reused = || {
-        Failure::new(
-            FailureKind::KeyReused,
-            "this Idempotency-Key was first used with another request",
-        )
-    };
-    let _alone = gateway.generations.claiming.lock().await;
-    if let Some(generation) = gateway.generations.by_key(&name) {
-        let mut state = generation.state();
-        if generation.key.is_some_and(|first| first.request != key.request) {
-            return Err(reused());
-        }
-        if state.end().is_none() {
-            return Ok(join(client, &generation, &mut state, 0));
-        }
-    }
-    match gateway
-        .store
-        .durably(move |database| answers::claim(database, key))
-        .await
-        .map_err(|error| answers::failure(&error))?
-    {
-        Claim::Mine => {
-            start(client, create(client, asked, conversation, Id::generate(), Some(key)))
-        }
-        Claim::Reused => Err(reused()),
-        Claim::Answered(stored) => {
-            let generation = create(
-                client,
-                asked,
-                conversation,
-                Id::parse(&stored.id).unwrap_or_else(Id::generate),
-                Some(key),
-            );
-            gateway.observer.replayed();
-            let mut state = generation.state();
-            state.answer =
-                Answer { blocks: stored.blocks, end: Some(Ok(stored.finish)), sealed: 0 };
-            Ok(client.attach(&generation, &mut state, 0))
-        }
-    }
-}
-
-fn start(client: &Client, generation: Arc<Generation>) -> Result<Reader, Failure> {
+pub(super) fn start(client: &Client, generation: Arc<Generation>) -> Result<Reader, Failure> {
     let gateway = client.gateway;
     if gateway.draining.is_cancelled() {
         return Err(Failure::new(FailureKind::ShuttingDown, "the gateway is shutting down"));
@@ -177,15 +144,12 @@ fn start(client: &Client, generation: Arc<Generation>) -> Result<Reader, Failure
     Ok(reader)
 }
 
-fn create(
-    client: &Client,
-    asked: Asked,
-    conversation: u64,
-    id: Id,
-    key: Option<Key>,
-) -> Arc<Generation> {
+pub(super) fn create(client: &Client, asked: Asked, id: Id, key: Option<Key>) -> Arc<Generation> {
     let Asked { setup, owner, marks, trace, charge, .. } = asked;
     let (now, request) = (Instant::now(), Arc::clone(client.request));
+    let first_words = first_words(owner, &request);
+    let conversation = (!request.items.is_empty())
+        .then(|| hash_of(owner, |hasher| meaning::hash_opening(&request, hasher)));
     let state = Mutex::new(State {
         record: Record::new(
             id.clone(),
@@ -207,6 +171,7 @@ fn create(
         phase: Phase::Queued,
         phase_since: now,
         silent_since: now,
+        shown: (0, now),
         activity: Activity::default(),
         first_token: None,
         call: None,
@@ -216,6 +181,7 @@ fn create(
         owner,
         request,
         setup,
+        first_words,
         conversation,
         marks,
         key,

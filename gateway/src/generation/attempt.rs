@@ -28,17 +28,10 @@ use crate::upstream::{Route, SendError, Watchdog};
 const ERROR_BODY_LIMIT: usize = 64 << 10;
 /// How long the rest of a finished stream is waited for: its usage, and the end of its body.
 const AFTER_THE_FINISH: Duration = Duration::from_secs(5);
-/// Reads that come closer together than this are gathered for one timer tick, about a millisecond.
+/// A slower stream has one token ready at a time, so looking for a second is wasted.
 const RAPID: Duration = Duration::from_millis(3);
 /// Other tasks get their turn after this much of one stream.
 const BATCH_BYTES: usize = 64 << 10;
-
-pub struct Setback {
-    pub failure: Failure,
-    pub remedy: Option<Remedy>,
-    pub took: Duration,
-    pub had_output: bool,
-}
 
 /// Dropping it, finished or cancelled, puts it on the generation's record.
 pub struct Attempt<'a> {
@@ -74,7 +67,7 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    pub async fn run(mut self, remedies: &[Remedy]) -> Result<Checkpoint, Setback> {
+    pub async fn run(mut self, remedies: &[Remedy]) -> Result<Checkpoint, Refusal> {
         let result = match self.open(remedies).await {
             Ok(response) => self
                 .read(response.bytes_stream())
@@ -82,15 +75,7 @@ impl<'a> Attempt<'a> {
                 .map_err(|failure| Refusal { failure, remedy: None }),
             Err(refusal) => Err(refusal),
         };
-        result.map_err(|Refusal { failure, remedy }| {
-            self.failure = Some(failure.kind);
-            Setback {
-                failure,
-                remedy,
-                took: self.started.elapsed(),
-                had_output: self.seen.tokens > 0,
-            }
-        })
+        result.inspect_err(|refusal| self.failure = Some(refusal.failure.kind))
     }
 
     fn post(&self, remedies: &[Remedy]) -> Result<reqwest::Request, Failure> {
@@ -106,7 +91,8 @@ impl<'a> Attempt<'a> {
             kind: server.kind(),
             model: blind.as_ref().unwrap_or(model),
             max_tokens: lowered.unwrap_or(settings.max_tokens),
-            progress: !server.refuses_progress.load(Relaxed),
+            progress: !server.refuses_progress.load(Relaxed)
+                && !remedies.contains(&Remedy::WithoutProgress),
             overrides: self.generation.setup.config.models.resolve(&settings.model).1,
         };
         let mut omitted = self.request.omitted.clone();
@@ -155,15 +141,14 @@ impl<'a> Attempt<'a> {
         let mut turn =
             Turn::new(Arc::clone(self.request), rules, self.route.server.kind().traits().protocol);
         let mut body = pin!(body);
-        let mut last_read = None;
         loop {
             let mut next = tokio::select! {
                 biased;
                 next = body.next() => next,
                 failure = self.watchdog.gives_up() => return Err(failure),
-                () = async { sleep(AFTER_THE_FINISH).await }, if self.seen.stopped => None,
+                () = async { sleep(AFTER_THE_FINISH).await }, if self.seen.complete => None,
             };
-            let mut batch = 0;
+            let (mut batch, rapid) = (0, self.watchdog.quiet_for() < RAPID);
             // All that is ready goes to the client in one write.
             let open = loop {
                 match next {
@@ -173,23 +158,20 @@ impl<'a> Attempt<'a> {
                             break Err(failure);
                         }
                     }
-                    Some(Err(error)) if !turn.activity().stopped => {
+                    Some(Err(error)) if !turn.activity().complete => {
                         break Err(self.lost(&cause(&error)));
                     }
                     Some(Err(_)) | None => break Ok(false),
                 }
-                match if batch < BATCH_BYTES { if_ready(body.next()).await } else { None } {
+                match if rapid && batch < BATCH_BYTES { if_ready(body.next()).await } else { None }
+                {
                     Some(more) => next = more,
                     None => break Ok(!turn.activity().done),
                 }
             };
-            let now = self.observe(&turn, open == Ok(true));
+            self.observe(&turn, open == Ok(true));
             if !open? {
                 return self.with_answer(|answer| turn.end(answer));
-            }
-            if last_read.replace(now).is_some_and(|last| now - last < RAPID) && batch < BATCH_BYTES
-            {
-                sleep(Duration::from_micros(1)).await;
             }
         }
     }
@@ -206,7 +188,7 @@ impl<'a> Attempt<'a> {
     }
 
     /// Notes what the last batch has shown. The last one reaches the client together with the end.
-    fn observe(&mut self, turn: &Turn, more_to_come: bool) -> Instant {
+    fn observe(&mut self, turn: &Turn, more_to_come: bool) {
         let mut state = self.generation.state();
         let (now, activity) = (Instant::now(), turn.activity());
         let before = std::mem::replace(&mut self.seen, activity);
@@ -231,10 +213,15 @@ impl<'a> Attempt<'a> {
         // Once in the answer, and once more while it is assembled or written out.
         state.charge.add(2 * (activity.bytes - before.bytes));
         state.activity = activity;
+        let extent = state
+            .answer
+            .blocks
+            .last()
+            .map_or(0, |open| state.answer.blocks.len() + open.text.len());
+        state.note_output(extent, now);
         if more_to_come {
             state.wake_reader();
         }
-        now
     }
 }
 

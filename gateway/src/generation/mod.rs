@@ -6,6 +6,7 @@ mod bounds;
 mod failures;
 mod hints;
 mod join;
+mod keyed;
 mod previous;
 mod reader;
 mod registry;
@@ -26,7 +27,7 @@ pub use previous::PreviousResponses;
 pub use reader::Reader;
 pub use registry::Registry;
 use stillhere_adapters::answer::Finish;
-use stillhere_adapters::meaning::Digest;
+use stillhere_adapters::meaning::{Digest, question_digest};
 use stillhere_adapters::turn::{Activity, Phase};
 use stillhere_adapters::{Answer, Failure, FailureKind, Request};
 use tokio::sync::Notify;
@@ -42,8 +43,10 @@ pub struct Generation {
     pub owner: Owner,
     request: Arc<Request>,
     setup: Arc<Setup>,
-    /// A hash of the owner and the conversation's opening, by which retries find it.
-    conversation: u64,
+    /// A hash of the owner and the conversation's first words, by which retries find it.
+    first_words: u64,
+    /// Keeps a conversation on the server that has its cache.
+    conversation: Option<u64>,
     marks: Marks,
     key: Option<Key>,
     /// Trace context to pass on.
@@ -73,6 +76,8 @@ pub struct State {
     committed: bool,
     server: Option<Arc<Server>>,
     last_words: Option<Instant>,
+    /// How far the answer had come when it last grew, and when that was.
+    shown: (usize, Instant),
     /// When a retry last took it from a client that seemed to be there.
     last_takeover: Option<Instant>,
     charge: Charge,
@@ -112,6 +117,16 @@ impl Generation {
         self.stirred.notify_one();
     }
 
+    /// Cancels it on somebody's order, which the client's automatic retry must not undo.
+    pub fn cancel_for_good(&self, failures: &FailureMemory) {
+        let cancelled = Failure::new(FailureKind::Cancelled, "the generation was cancelled");
+        let key = (self.owner, question_digest(&self.request));
+        if self.state().end().is_none() {
+            failures.note(key, Default::default(), &[], &cancelled, true);
+        }
+        self.cancel(cancelled);
+    }
+
     /// Once the gateway has stopped listening, only a stored answer can still reach a client that left.
     pub fn drop_if_unreachable(&self) {
         let left = matches!(self.state().presence, Presence::Abandoned { .. });
@@ -144,9 +159,18 @@ impl State {
     fn conclude(&mut self, end: Result<Finish, Failure>) {
         if self.answer.end.is_none() {
             self.enter(self.phase, Instant::now());
+            self.note_output(usize::MAX, Instant::now());
             self.record.conclude(&end, &self.answer.blocks);
             self.answer.end = Some(end);
             self.wake_reader();
+        }
+    }
+
+    /// Measures the silences that a client would have met without heartbeats.
+    fn note_output(&mut self, extent: usize, now: Instant) {
+        if extent != self.shown.0 {
+            self.record.silence = self.record.silence.max(now - self.shown.1);
+            self.shown = (extent, now);
         }
     }
 

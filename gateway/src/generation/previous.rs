@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use stillhere_adapters::answer::Block;
+use stillhere_adapters::request::Item;
 use stillhere_adapters::{Answer, Failure, FailureKind, Request};
 
 use crate::http::Owner;
 
-/// Past either limit the oldest turns go.
-const MOST_BYTES: usize = 128 << 20;
-const MOST_TURNS: usize = 4096;
+/// What a turn holds apart from its text.
+const BYTES_PER_TURN: usize = 2048;
 
 type Name = (Owner, Arc<str>);
 
@@ -26,11 +26,12 @@ struct Turns {
 }
 
 impl PreviousResponses {
-    pub(super) fn keep(&self, name: Name, request: &Arc<Request>, answer: &Answer) {
-        let size = request.size() + answer.size();
+    /// Past `limit` bytes the oldest turns go.
+    pub(super) fn keep(&self, name: Name, request: &Arc<Request>, answer: &Answer, limit: usize) {
+        let size = request.size() + answer.size() + BYTES_PER_TURN;
         let turn = Arc::new((Arc::clone(request), answer.blocks.clone()));
         let mut turns = self.0.lock();
-        while (turns.bytes + size > MOST_BYTES || turns.oldest_first.len() >= MOST_TURNS)
+        while turns.bytes + size > limit
             && let Some((oldest, size)) = turns.oldest_first.pop_front()
         {
             turns.by_name.remove(&oldest);
@@ -41,18 +42,34 @@ impl PreviousResponses {
         turns.oldest_first.push_back((name, size));
     }
 
-    /// Puts the turn that `request` names, if it names one, in front of its own items.
+    /// Puts in the stored items that `request` refers to, and in front the turn that it follows.
     pub(super) fn expand(&self, owner: Owner, request: &mut Request) -> Result<(), Failure> {
-        let Some(id) = &request.delivery.previous_response else { return Ok(()) };
         let turn =
-            self.0.lock().by_name.get(&(owner, id.trim_start_matches("resp_").into())).cloned();
+            |generation: &str| self.0.lock().by_name.get(&(owner, generation.into())).cloned();
+        for (place, id) in std::mem::take(&mut request.delivery.references).into_iter().rev() {
+            let stored = || {
+                let [_, generation, number] = id.split('_').collect::<Vec<_>>()[..] else {
+                    return None;
+                };
+                let (asked, answer) = &*turn(generation)?;
+                answer
+                    .get(number.parse::<usize>().ok()?.checked_sub(asked.items.len())?)
+                    .map(Item::from)
+            };
+            request.items.insert(
+                place,
+                stored()
+                    .ok_or_else(|| Failure::invalid(format!("Item with id '{id}' not found.")))?,
+            );
+        }
+        let Some(id) = &request.delivery.previous_response else { return Ok(()) };
         let unknown = || {
             Failure::new(
                 FailureKind::UnknownResponse,
                 format!("Previous response with id '{id}' not found."),
             )
         };
-        let (earlier, answer) = &*turn.ok_or_else(unknown)?;
+        let (earlier, answer) = &*turn(id.trim_start_matches("resp_")).ok_or_else(unknown)?;
         request.follow(earlier, answer);
         Ok(())
     }

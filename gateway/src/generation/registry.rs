@@ -18,18 +18,18 @@ pub struct Registry {
     pub(super) claiming: tokio::sync::Mutex<()>,
 }
 
-type ByConversation = BTreeMap<(u64, i64), Arc<Generation>>;
+type ByFirstWords = BTreeMap<(u64, i64), Arc<Generation>>;
 
 #[derive(Default)]
 struct Maps {
-    all: ByConversation,
+    all: ByFirstWords,
     /// Those that a client has ever left: all that a request with no sign of a retry can join.
-    left: ByConversation,
+    left: ByFirstWords,
     by_key: HashMap<Digest, Arc<Generation>>,
 }
 
 fn place(generation: &Generation) -> (u64, i64) {
-    (generation.conversation, generation.id.number)
+    (generation.first_words, generation.id.number)
 }
 
 impl Registry {
@@ -59,9 +59,9 @@ impl Registry {
     }
 
     /// Those that were left come first, so that a retry takes none from a client that is there.
-    pub(super) fn candidates(&self, conversation: u64, live_too: bool) -> Vec<Arc<Generation>> {
+    pub(super) fn candidates(&self, first_words: u64, live_too: bool) -> Vec<Arc<Generation>> {
         let maps = self.maps.lock();
-        let range = (conversation, i64::MIN)..=(conversation, i64::MAX);
+        let range = (first_words, i64::MIN)..=(first_words, i64::MAX);
         let live = maps.all.range(range.clone()).rev().take(if live_too { CANDIDATES } else { 0 });
         let live = live.filter(|(place, _)| !maps.left.contains_key(place));
         maps.left

@@ -1,23 +1,22 @@
 //! The one layer that retries: only work that is cheap to redo, and only within the budget.
 
+use std::mem::discriminant;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use stillhere_adapters::calls::Checkpoint;
-use stillhere_adapters::server::refusal::Remedy;
+use stillhere_adapters::server::refusal::{Refusal, Remedy};
 use stillhere_adapters::turn::Phase;
 use stillhere_adapters::{Answer, Failure, FailureKind, Request};
 use tokio::time::{Instant, sleep};
 
 use super::Generation;
-use super::attempt::{Attempt, Setback};
+use super::attempt::Attempt;
 use super::failures::{MOST_TRIES, Tries};
 use crate::gateway::Gateway;
 use crate::upstream::{NoRoute, Route, Server};
 
-/// An attempt that failed later than this may have cost the server real work.
-const CHEAP: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 pub const LONGEST_RETRY_AFTER: u64 = 30;
@@ -75,10 +74,16 @@ impl<'a> Asker<'a> {
             slot.wait().await;
             let attempt = Attempt::begin(self.generation, request, &route, aside.as_deref_mut());
             match attempt.run(&self.remedies).await {
-                Ok(checkpoint) => return Ok(checkpoint),
-                Err(setback) => {
+                Ok(checkpoint) => {
+                    route
+                        .server
+                        .refuses_progress
+                        .fetch_or(self.remedies.contains(&Remedy::WithoutProgress), Relaxed);
+                    return Ok(checkpoint);
+                }
+                Err(refusal) => {
                     drop(slot);
-                    self.recover(setback, &route.server).await?;
+                    self.recover(refusal, &route.server).await?;
                 }
             }
         }
@@ -97,49 +102,40 @@ impl<'a> Asker<'a> {
     }
 
     /// Returns when another attempt may be made.
-    async fn recover(&mut self, setback: Setback, server: &Arc<Server>) -> Result<(), Failure> {
-        let Setback { failure, remedy, took, had_output } = setback;
+    async fn recover(&mut self, refusal: Refusal, server: &Arc<Server>) -> Result<(), Failure> {
+        let Refusal { failure, remedy } = refusal;
         let untried = |remedy: &Remedy| {
-            !self
-                .remedies
-                .iter()
-                .any(|tried| std::mem::discriminant(tried) == std::mem::discriminant(remedy))
+            self.remedies.iter().all(|tried| discriminant(tried) != discriminant(remedy))
         };
-        if let Some(remedy) = remedy.filter(untried).filter(|_| self.withdraw()) {
-            server.refuses_progress.fetch_or(remedy == Remedy::WithoutProgress, Relaxed);
+        let relayed = self.generation.request.settings.relayed.is_some();
+        if let Some(remedy) = remedy.filter(untried).filter(|_| !relayed && self.withdraw()) {
             self.remedies.push(remedy);
             return Ok(());
         }
         self.failed_on = Some(Arc::clone(server));
+        let cheap = self
+            .generation
+            .state()
+            .record
+            .attempts
+            .last()
+            .is_some_and(|last| last.tokens == 0 && last.was_cheap());
         match failure.kind {
-            _ if had_output => Err(failure),
-            // The server never saw it, and is out of the running now.
-            FailureKind::Unreachable if server.known.lock().was_up => {
-                self.wait_if_again(failure, server).await
+            // Another server is tried at once; one that lists its models but takes no post, not forever.
+            FailureKind::Unreachable if self.waiting_since.is_none() => {
+                self.waiting_since = Some(Instant::now())
             }
-            FailureKind::Unreachable => Ok(()),
-            FailureKind::ServerBusy => loop {
-                self.wait(failure.clone(), server.timeouts.ready).await?;
-                if self.withdraw() {
-                    return Ok(());
-                }
-            },
+            FailureKind::Unreachable => self.wait(failure, server.timeouts().ready).await?,
+            // Waiting costs the server nothing, so it does not draw on the budget.
+            FailureKind::ServerBusy if cheap => self.wait(failure, server.timeouts().ready).await?,
             FailureKind::ConnectionLost | FailureKind::ServerError | FailureKind::Truncated
-                if took <= CHEAP && std::mem::take(&mut self.spare_try) && self.withdraw() =>
+                if cheap && std::mem::take(&mut self.spare_try) && self.withdraw() =>
             {
                 sleep(jittered(FIRST_PAUSE)).await;
-                Ok(())
             }
-            _ => Err(failure),
+            _ => return Err(failure),
         }
-    }
-
-    /// Another server is tried at once; one that lists its models and refuses posts is not tried forever.
-    async fn wait_if_again(&mut self, failure: Failure, server: &Server) -> Result<(), Failure> {
-        match self.waiting_since.replace(self.waiting_since.unwrap_or_else(Instant::now)) {
-            Some(_) => self.wait(failure, server.timeouts.ready).await,
-            None => Ok(()),
-        }
+        Ok(())
     }
 
     /// Pauses a little longer each time, or gives `failure` back once `ready` has passed.

@@ -69,7 +69,12 @@ async fn produce(gateway: &Gateway, generation: &Generation, before: Tries) {
                 gateway.failures.forget(*owner, request);
             }
             if request.delivery.store && finish.reason != StopReason::Filtered {
-                gateway.responses.keep((*owner, Arc::clone(&id.text)), request, &state.answer);
+                gateway.responses.keep(
+                    (*owner, Arc::clone(&id.text)),
+                    request,
+                    &state.answer,
+                    generation.setup.config.limits.responses,
+                );
             }
         }
         Err(failure) => {
@@ -145,8 +150,8 @@ fn linger_deadline(generation: &Generation, state: &State) -> Option<Instant> {
         return None;
     };
     let longest = match &state.server {
-        Some(server) if server.waiting() > 0 => server.timeouts.linger.min(LINGER_WHEN_WANTED),
-        Some(server) => server.timeouts.linger,
+        Some(server) if server.waiting() > 0 => server.timeouts().linger.min(LINGER_WHEN_WANTED),
+        Some(server) => server.timeouts().linger,
         None => generation.setup.config.timeouts.linger,
     };
     Some(at + (at - generation.started).min(longest))

@@ -14,12 +14,12 @@ use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::runtime::{Builder, Handle};
+use tokio::runtime::Handle;
 use tokio_io_timeout::TimeoutStream;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::platform;
+use crate::{platform, runtime};
 
 /// For a request's head, and for an idle connection: longer than the 90 s that clients pool one.
 const HEAD_TIME: Duration = Duration::from_secs(120);
@@ -27,7 +27,7 @@ const HEAD_TIME: Duration = Duration::from_secs(120);
 const STALL_TIME: Duration = Duration::from_secs(300);
 /// The largest read, which also limits a request's head.
 const BUFFER: usize = 64 << 10;
-const CONNECTIONS_PER_THREAD: usize = 32;
+const CONNECTIONS_PER_THREAD: usize = 128;
 /// For the database, probes and the like.
 const SPARE_DESCRIPTORS: usize = 64;
 const FULL: &str = "HTTP/1.1 503 Service Unavailable\r\nretry-after: 2\r\nconnection: close\r\ncontent-type: application/json\r\n\r\n\
@@ -98,7 +98,7 @@ impl Listener {
 
 impl Thread {
     fn start() -> io::Result<Self> {
-        let runtime = Builder::new_current_thread().enable_all().build()?;
+        let runtime = runtime::build()?;
         let thread = Self { runtime: runtime.handle().clone(), load: Arc::default() };
         std::thread::Builder::new()
             .spawn(move || runtime.block_on(std::future::pending::<()>()))?;

@@ -123,6 +123,14 @@ fn refuse(dialect: Dialect, failure: &Failure, generation: Option<&str>) -> Resp
         StatusCode::UNAUTHORIZED => {
             headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))
         }
+        // The server has crashed, and a retry waits for its restart.
+        _ if matches!(
+            failure.kind,
+            FailureKind::ConnectionLost | FailureKind::Truncated | FailureKind::ServerDead
+        ) =>
+        {
+            None
+        }
         _ => headers.insert(SHOULD_RETRY, HeaderValue::from_static("false")),
     };
     headers.extend(generation.and_then(|id| Some((GENERATION, id.parse::<HeaderValue>().ok()?))));

@@ -24,7 +24,7 @@ const NO_DATE: &str = "1970-01-01T00:00:00Z";
 
 async fn fresh(gateway: &Gateway) -> Arc<Setup> {
     let setup = gateway.setup();
-    setup.pool.refresh(FRESH).await;
+    setup.pool.refresh_briefly(FRESH).await;
     setup
 }
 
@@ -58,7 +58,7 @@ pub fn catalog(setup: &Setup) -> Vec<Model> {
 fn entry(model: &Model) -> Value {
     json!({
         "id": model.id, "object": "model", "created": 0, "owned_by": "stillhere",
-        "type": "model", "display_name": model.id, "created_at": NO_DATE,
+        "embedding": model.embedding, "type": "model", "display_name": model.id, "created_at": NO_DATE,
         "context_length": model.context, "max_model_len": model.context, "max_input_tokens": model.context,
     })
 }

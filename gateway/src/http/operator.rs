@@ -113,8 +113,7 @@ pub async fn generation(
     Extension(caller): Extension<Caller>,
     Path(id): Path<String>,
 ) -> Response {
-    let id =
-        id.trim_start_matches("chatcmpl-").trim_start_matches("msg_").trim_start_matches("resp_");
+    let id = bare(&id);
     if let Some(generation) =
         gateway.generations.find(id).filter(|generation| caller.sees(generation.owner))
     {
@@ -150,11 +149,16 @@ pub async fn cancel(
     Path(id): Path<String>,
 ) -> Response {
     if let Some(found) =
-        gateway.generations.find(&id).filter(|generation| caller.sees(generation.owner))
+        gateway.generations.find(bare(&id)).filter(|generation| caller.sees(generation.owner))
     {
-        found.cancel(Failure::new(FailureKind::Cancelled, "the generation was cancelled"));
+        found.cancel_for_good(&gateway.failures);
     }
     generation(State(gateway), Extension(caller), Path(id)).await
+}
+
+/// A response's own id names its generation too.
+fn bare(id: &str) -> &str {
+    id.rsplit(['-', '_']).next().unwrap_or(id)
 }
 
 #[derive(Deserialize)]

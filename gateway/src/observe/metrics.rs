@@ -94,7 +94,7 @@ impl Metrics {
         self.length_stops.inc_by(record.out_of_tokens.into());
         self.heartbeats.inc_by(record.heartbeats);
         self.duration.observe(record.time().as_secs_f64());
-        self.silence.observe(record.silence().as_secs_f64());
+        self.silence.observe(record.silence.as_secs_f64());
     }
 
     /// The counts so far and the gateway's state now, in the OpenMetrics text format.

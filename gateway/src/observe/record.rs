@@ -18,6 +18,8 @@ use crate::http::Owner;
 const LONGEST_NAME: usize = 160;
 const MOST_OMITTED: usize = 16;
 const MOST_ATTEMPTS: usize = 256;
+/// An attempt that failed later than this may have cost the server real work.
+const CHEAP: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug)]
 pub struct Record {
@@ -33,6 +35,8 @@ pub struct Record {
     pub finished: bool,
     pub out_of_tokens: bool,
     pub phases: [Spent; Phase::COUNT],
+    /// The longest that a client would have heard nothing without heartbeats.
+    pub silence: Duration,
     pub usage: Usage,
     pub calls: u64,
     pub mends: Vec<Mend>,
@@ -126,6 +130,7 @@ impl Record {
             finished: false,
             out_of_tokens: false,
             phases: Default::default(),
+            silence: Duration::ZERO,
             usage: Usage::default(),
             calls: 0,
             mends: Vec::new(),
@@ -192,11 +197,6 @@ impl Record {
         self.phases.iter().map(|spent| spent.time).sum()
     }
 
-    /// The longest silence that a client would have met without heartbeats.
-    pub fn silence(&self) -> Duration {
-        self.phases.iter().map(|spent| spent.silence).max().unwrap_or_default()
-    }
-
     /// Server work that reached no client.
     pub fn thrown_away(&self) -> Work {
         let lost = matches!(self.outcome, Outcome::Failed | Outcome::Abandoned);
@@ -242,8 +242,14 @@ impl Record {
 impl Attempt {
     /// The server had the request, and failed at it.
     pub fn counts_as_failed(&self) -> bool {
-        self.failure
-            .is_some_and(|kind| !matches!(kind, FailureKind::Unreachable | FailureKind::ServerBusy))
+        self.failure.is_some_and(|kind| {
+            kind != FailureKind::Unreachable
+                && (kind != FailureKind::ServerBusy || !self.was_cheap())
+        })
+    }
+
+    pub fn was_cheap(&self) -> bool {
+        self.time <= CHEAP
     }
 }
 

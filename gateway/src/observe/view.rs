@@ -109,7 +109,7 @@ impl From<&Record> for GenerationView {
             phase_ms: Phase::iter()
                 .map(|phase| (<&str>::from(phase).into(), ms(record.phases[phase as usize].time)))
                 .collect(),
-            longest_silence_ms: ms(record.silence()),
+            longest_silence_ms: ms(record.silence),
             input_tokens: record.usage.input,
             cached_tokens: record.usage.cached,
             output_tokens: record.usage.output,

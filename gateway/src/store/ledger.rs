@@ -124,7 +124,7 @@ fn insert(database: &Connection, record: &Record) -> anyhow::Result<()> {
         count(twice.tokens),
         count(thrown.ms),
         count(thrown.tokens),
-        count(ms(record.silence())),
+        count(ms(record.silence)),
         serde_json::to_string(&phases)?,
     ])?;
     if record.outcome == Outcome::Unknown {

@@ -7,10 +7,10 @@ pub mod silences;
 pub mod tools;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 pub use ledger::{Entry, Ledger, look_up};
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
@@ -22,6 +22,9 @@ use crate::platform;
 const MIGRATIONS: &[&str] = &[include_str!("schema_1.sql")];
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"stlh");
 
+/// A larger file would delay the start, and is refused when damage is first met.
+const CHECKED_AT_START: u64 = 8 << 20;
+
 /// One connection, opened on first use and used off the async threads.
 #[derive(Clone)]
 pub struct Store(Arc<Shared>);
@@ -30,6 +33,8 @@ struct Shared {
     /// `None` keeps it in memory.
     path: Option<PathBuf>,
     connection: Mutex<Option<Connection>>,
+    /// Set once the file has proved damaged, after which it is left alone.
+    refusal: OnceLock<String>,
 }
 
 /// The file is not one that this version may write to.
@@ -46,25 +51,33 @@ impl std::error::Error for Unfit {}
 
 impl Store {
     pub fn in_memory() -> Self {
-        Self(Arc::new(Shared { path: None, connection: Mutex::default() }))
+        Self(Arc::new(Shared {
+            path: None,
+            connection: Mutex::default(),
+            refusal: OnceLock::new(),
+        }))
     }
 
     /// Refuses a newer or damaged database. Any other trouble, such as a full disk, may pass,
     /// so it fails only what needs the database, when that is needed.
     pub fn at(path: PathBuf) -> anyhow::Result<Self> {
-        if path.exists()
-            && let Err(error) = open_to_read(&path)
+        let size = path.metadata().map_or(0, |file| file.len());
+        let inspect = |database: Option<Connection>| {
+            database
+                .filter(|_| size <= CHECKED_AT_START)
+                .map_or(Ok(()), |database| check(&database))
+        };
+        if size > 0
+            && let Err(error) = open_to_read(&path).and_then(inspect)
+            && is_unfit(&error)
         {
-            let code = error
-                .downcast_ref::<rusqlite::Error>()
-                .and_then(rusqlite::Error::sqlite_error_code);
-            if error.is::<Unfit>()
-                || matches!(code, Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt))
-            {
-                bail!("{error:#}; move it away, or set another state_dir");
-            }
+            bail!(refusal(&path, &error));
         }
-        Ok(Self(Arc::new(Shared { path: Some(path), connection: Mutex::default() })))
+        Ok(Self(Arc::new(Shared {
+            path: Some(path),
+            connection: Mutex::default(),
+            refusal: OnceLock::new(),
+        })))
     }
 
     /// Runs `work` in one transaction, which a killed process does not lose once it has returned.
@@ -103,9 +116,19 @@ impl Store {
         work: impl FnOnce(&mut Connection) -> anyhow::Result<T> + Send + 'static,
     ) -> anyhow::Result<T> {
         let shared = Arc::clone(&self.0);
-        let run = move || match &mut *shared.connection.lock() {
-            Some(connection) => work(connection),
-            unopened => work(unopened.insert(open(shared.path.as_deref())?)),
+        let run = move || {
+            let mut connection = shared.connection.lock();
+            let result = match (shared.refusal.get(), &mut *connection) {
+                (Some(refusal), _) => bail!(refusal.clone()),
+                (None, Some(connection)) => work(connection),
+                (None, unopened) => {
+                    open(shared.path.as_deref()).and_then(|opened| work(unopened.insert(opened)))
+                }
+            };
+            result.map_err(|error| match shared.path.as_deref().filter(|_| is_unfit(&error)) {
+                Some(path) => anyhow!(shared.refusal.get_or_init(|| refusal(path, &error)).clone()),
+                None => error,
+            })
         };
         tokio::task::spawn_blocking(run).await?
     }
@@ -124,6 +147,25 @@ pub fn open_to_read(path: &Path) -> anyhow::Result<Option<Connection>> {
         anyhow::Ok((version(&connection)? > 0).then_some(connection))
     };
     open().with_context(|| format!("cannot use the state database {}", path.display()))
+}
+
+fn check(database: &Connection) -> anyhow::Result<()> {
+    let verdict: String = database.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+    if verdict == "ok" { Ok(()) } else { Err(Unfit("it is damaged".into()).into()) }
+}
+
+fn is_unfit(error: &anyhow::Error) -> bool {
+    let code = error.downcast_ref::<rusqlite::Error>().and_then(rusqlite::Error::sqlite_error_code);
+    error.is::<Unfit>()
+        || matches!(code, Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt))
+}
+
+fn refusal(path: &Path, error: &anyhow::Error) -> String {
+    format!(
+        "cannot use the state database {}: {}; move it away, or set another state_dir",
+        path.display(),
+        error.root_cause()
+    )
 }
 
 fn open(path: Option<&Path>) -> anyhow::Result<Connection> {

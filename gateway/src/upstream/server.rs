@@ -20,7 +20,7 @@ use crate::config::{Secret, Timeouts, Upstream};
 
 pub struct Server {
     pub settings: Upstream,
-    pub timeouts: Timeouts,
+    pub(super) timeouts: Mutex<Timeouts>,
     /// It is only a likely port, and counts once its kind has been recognised.
     pub guessed: bool,
     pub known: Mutex<Known>,
@@ -81,7 +81,7 @@ impl Server {
             surveying: tokio::sync::Mutex::default(),
             load: AtomicUsize::new(0),
             settings,
-            timeouts,
+            timeouts: Mutex::new(timeouts),
             guessed,
             transport,
         }
@@ -89,6 +89,10 @@ impl Server {
 
     pub fn name(&self) -> &str {
         self.settings.name()
+    }
+
+    pub fn timeouts(&self) -> Timeouts {
+        *self.timeouts.lock()
     }
 
     pub fn kind(&self) -> Kind {
@@ -116,7 +120,7 @@ impl Server {
     }
 
     pub fn send(&self, request: Request) -> BoxFuture<'static, Result<Response, SendError>> {
-        self.transport.send(request, self.timeouts.connect)
+        self.transport.send(request, self.timeouts().connect)
     }
 
     /// Takes it out of use until a survey finds it again.
@@ -142,22 +146,23 @@ impl Server {
         self.capacity().map_or(0, |capacity| self.load().saturating_sub(capacity))
     }
 
+    pub(super) fn is_full(&self, queue_limit: usize) -> bool {
+        self.settings
+            .max_concurrent
+            .is_some_and(|running| self.load() >= running.get().saturating_add(queue_limit))
+    }
+
     /// Joins the queue, which is first come, first served.
     pub fn line_up(self: &Arc<Self>, queue_limit: usize) -> Result<Slot, Failure> {
-        let ahead = self.load.fetch_add(1, Relaxed);
-        let slot = Slot { server: Arc::clone(self), permit: None };
-        if self
-            .settings
-            .max_concurrent
-            .is_some_and(|running| ahead >= running.get().saturating_add(queue_limit))
-        {
+        if self.is_full(queue_limit) {
             let message = format!(
                 "{queue_limit} requests wait for {} already; raise limits.queue",
                 self.name()
             );
             return Err(Failure::new(FailureKind::Overloaded, message));
         }
-        Ok(slot)
+        self.load.fetch_add(1, Relaxed);
+        Ok(Slot { server: Arc::clone(self), permit: None })
     }
 }
 

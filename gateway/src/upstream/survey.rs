@@ -48,12 +48,20 @@ impl Server {
             (known.health, known.trouble) = (Health::Loading, "it is loading".into());
             return;
         }
+        // What a server has said of itself stands until it says something else.
+        let earlier = self.known.lock().clone();
+        if earlier.was_up && !listing.status.is_success() {
+            return self.known.lock().health = Health::Up;
+        }
         let kind = match self
             .settings
             .kind
             .or_else(|| Kind::recognise(&listing.json, &listing.software))
         {
             Some(kind) => kind,
+            None if (earlier.kind, earlier.health) == (Some(Kind::Ollama), Health::Up) => {
+                Kind::Ollama
+            }
             None if self.is_ollama(&listing.json).await => Kind::Ollama,
             None if self.guessed => return self.mark_down("no known kind of server listens there"),
             None => Kind::Plain,
@@ -64,7 +72,18 @@ impl Server {
         };
         let mut models = Vec::new();
         for model in catalog::models(kind, &listing.json, &details).into_iter().take(MODEL_LIMIT) {
-            models.push(self.complete(kind, model).await);
+            let old =
+                earlier.models.iter().find(|old| old.id == model.id && earlier.kind == Some(kind));
+            models.push(match old {
+                // On Ollama another context size would reload the model, so the first one stays.
+                Some(old)
+                    if old.details.is_some()
+                        || (details.is_null() && kind.traits().details.is_some()) =>
+                {
+                    Arc::clone(old)
+                }
+                _ => self.complete(kind, model).await,
+            });
         }
 
         let mut known = self.known.lock();
@@ -94,17 +113,6 @@ impl Server {
 
     async fn complete(&self, kind: Kind, mut model: Model) -> Arc<Model> {
         if kind == Kind::Ollama {
-            // Another context size would reload the model, so the first one stays.
-            let earlier = self
-                .known
-                .lock()
-                .models
-                .iter()
-                .find(|old| old.id == model.id && old.details.is_some())
-                .cloned();
-            if let Some(earlier) = earlier {
-                return earlier;
-            }
             let show =
                 self.ask("/api/show", Some(json!({ "model": model.id }).to_string().into())).await;
             model.read_ollama_show(&show);
@@ -136,6 +144,6 @@ impl Server {
             Ok(Fetched { status, software, json })
         };
         // Longer than the wait for a connection, so that a host that is off is seen to be down.
-        timeout(self.timeouts.connect + Duration::from_secs(1), exchange).await.ok()
+        timeout(self.timeouts().connect + Duration::from_secs(1), exchange).await.ok()
     }
 }

@@ -9,6 +9,7 @@ use stillhere_adapters::{Failure, FailureKind};
 use tokio::time::{Instant, Sleep, sleep_until, timeout};
 
 use super::Server;
+use crate::config::Timeouts;
 
 /// Keepalive comments stretch `timeouts.read` at most this many times.
 const KEEPALIVE_STRETCH: u32 = 3;
@@ -26,25 +27,31 @@ pub struct Probes {
 
 pub struct Watchdog {
     server: Arc<Server>,
+    timeouts: Timeouts,
     interval: Duration,
     last_data: Instant,
-    last_keepalive: Instant,
+    /// When any byte last came.
+    last_heard: Option<Instant>,
     /// Data never resets it: it rings, and only then is the next deadline worked out.
     alarm: Pin<Box<Sleep>>,
 }
 
 impl Watchdog {
     pub fn new(server: Arc<Server>, interval: Duration) -> Self {
-        let now = Instant::now();
-        let alarm = Box::pin(sleep_until(now + interval.min(server.timeouts.read)));
-        Self { server, interval, last_data: now, last_keepalive: now, alarm }
+        let (now, timeouts) = (Instant::now(), server.timeouts());
+        let alarm = Box::pin(sleep_until(now + interval.min(timeouts.read)));
+        Self { server, timeouts, interval, last_data: now, last_heard: None, alarm }
     }
 
     pub fn heard(&mut self, now: Instant, data: bool) {
-        self.last_keepalive = now;
+        self.last_heard = Some(now);
         if data {
             self.last_data = now;
         }
+    }
+
+    pub fn quiet_for(&self) -> Duration {
+        self.last_data.elapsed()
     }
 
     /// Ends when the server has been silent for too long, or is dead. Cancel-safe.
@@ -59,8 +66,8 @@ impl Watchdog {
     }
 
     fn check(&self, now: Instant) -> Result<Instant, Failure> {
-        let (name, timeouts) = (self.server.name(), self.server.timeouts);
-        let read_deadline = (self.last_keepalive + timeouts.read)
+        let (name, timeouts) = (self.server.name(), self.timeouts);
+        let read_deadline = (self.last_heard.unwrap_or(self.last_data) + timeouts.read)
             .min(self.last_data + timeouts.read * KEEPALIVE_STRETCH);
         if now >= read_deadline {
             let limit = format_duration(timeouts.read);
@@ -73,7 +80,7 @@ impl Watchdog {
         let traits = self.server.kind().traits();
         let mut probes = self.server.probes.lock();
         probes.unanswered_since =
-            probes.unanswered_since.filter(|&since| since > self.last_keepalive);
+            probes.unanswered_since.filter(|&since| Some(since) > self.last_heard);
         if now < self.last_data + self.interval {
             return Ok(read_deadline.min(self.last_data + self.interval));
         }
@@ -86,7 +93,11 @@ impl Watchdog {
             tokio::spawn(probe(Arc::clone(&self.server), traits.probe, now));
         }
         let next = read_deadline.min(probes.last_sent.unwrap_or(now) + self.interval);
-        match probes.unanswered_since.filter(|_| judged).map(|since| since + timeouts.dead_after) {
+        match probes
+            .unanswered_since
+            .filter(|_| judged)
+            .map(|since| since.max(self.last_data) + timeouts.dead_after)
+        {
             Some(dead_at) if now >= dead_at => {
                 let limit = format_duration(timeouts.dead_after);
                 self.server.mark_down("it answers no probes");
@@ -103,7 +114,7 @@ impl Watchdog {
 /// Any answer shows life, whatever its status.
 async fn probe(server: Arc<Server>, path: &'static str, sent: Instant) {
     if let Ok(Ok(_)) =
-        timeout(server.timeouts.dead_after, server.send(server.request(path, None))).await
+        timeout(server.timeouts().dead_after, server.send(server.request(path, None))).await
     {
         let mut probes = server.probes.lock();
         (probes.last_answered, probes.unanswered_since) =

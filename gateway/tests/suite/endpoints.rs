@@ -84,6 +84,9 @@ async fn a_previous_response_is_continued_by_its_own_credential_only() {
         .map(|message| message["content"].clone())
         .collect();
     assert_eq!(contents, ["Go", "Hi", "Written"]);
+    let by_reference = json!([{ "role": "user", "content": "Go" }, { "type": "item_reference", "id": first["output"][0]["id"] }, { "role": "user", "content": "On" }]);
+    lab.ask(RESPONSES, "").set("input", by_reference).await.is(200);
+    assert_eq!(lab.seen()[2].body["messages"][1]["content"], "Hi");
     next.key("another").await.is(400).has("previous_response_not_found");
 
     let unstored = lab.ask(RESPONSES, "Go").set("store", false).set("stream", false).await.json();

@@ -91,12 +91,21 @@ fn a_newer_foreign_or_damaged_database_is_refused_by_name_and_left_alone() {
             .unwrap();
         folder.path().join(name)
     };
-    let damaged = folder.path().join("damaged");
-    std::fs::write(&damaged, [7; 5000]).unwrap();
+    let (garbage, damaged) = (
+        folder.path().join("garbage"),
+        made(
+            "damaged",
+            "PRAGMA application_id = 1937009768; PRAGMA user_version = 1; CREATE TABLE t (a)",
+        ),
+    );
+    std::fs::write(&garbage, [7; 5000]).unwrap();
+    std::fs::write(&damaged, [&std::fs::read(&damaged).unwrap()[..4096], &[7; 4096]].concat())
+        .unwrap();
     for (path, cause) in [
         (made("newer", "PRAGMA user_version = 99"), "newer stillhere"),
         (made("foreign", "CREATE TABLE t (a)"), "another program"),
-        (damaged, "not a database"),
+        (garbage, "not a database"),
+        (damaged, "damaged"),
     ] {
         let before = std::fs::read(&path).unwrap();
         let error = Store::at(path.clone()).err().unwrap().to_string();

@@ -121,4 +121,5 @@ async fn a_generation_is_read_back_and_cancelled_only_by_its_owner_or_an_admin()
     asking.await.unwrap().took(1.0).has("cancelled");
     assert_eq!(lifetime(&lab, 0), 1);
     send("GET", "theirs").await.is(404);
+    lab.ask(CHAT, "Go").key("mine").set("stream", false).await.is(400).has("cancelled");
 }

@@ -13,6 +13,7 @@ async fn only_work_that_is_cheap_to_redo_is_retried() {
         (vec![Cut], 2),
         (vec![Refuse(500, "no")], 2),
         (vec![Wait(11.0), Cut], 1),
+        (vec![Wait(11.0), Refuse(503, "no")], 1),
         (vec![say("Hel"), Cut], 1),
         (vec![Refuse(400, "no")], 1),
     ] {
@@ -37,7 +38,10 @@ async fn retries_and_second_questions_share_one_budget() {
 #[tokio::test(start_paused = true)]
 async fn a_loading_server_is_waited_for_until_timeouts_ready() {
     let loading = vec![Refuse(503, "Loading model")];
-    Lab::new("", [loading.clone(), loading.clone(), hello()]).ask(CHAT, "Go").await.has("Hello");
+    Lab::new("retries.per_minute = 0", [loading.clone(), loading.clone(), hello()])
+        .ask(CHAT, "Go")
+        .await
+        .has("Hello");
     let refused = Lab::new("timeouts.ready = '10s'", [loading]).ask(CHAT, "Go").await;
     assert_eq!(refused.is(503).took(10.0).headers["retry-after"], "2");
 }

@@ -105,3 +105,40 @@ async fn a_reload_changes_new_requests_and_leaves_running_ones_alone() {
     running.await.unwrap().has("Hello");
     assert_eq!(hosts(&lab), "ab");
 }
+
+#[tokio::test(start_paused = true)]
+async fn no_model_stands_in_for_one_that_is_new_or_whose_server_has_not_started() {
+    let lab = Lab::new(TWO, [slow()]);
+    lab.servers.down.lock().insert("a".into());
+    lab.ask(CHAT, "Go").set("model", "big").await.is(502).has("cannot reach a");
+    lab.servers.down.lock().clear();
+    lab.ask(CHAT, "Go").await.has("Hello");
+    *lab.servers.listing.lock() = json!({ "data": [{ "id": "m" }, { "id": "new" }] });
+    lab.ask(CHAT, "Go").set("model", "new").await;
+    assert_eq!(lab.seen()[1].body["model"], "new");
+}
+
+#[tokio::test(start_paused = true)]
+async fn sessions_that_open_alike_and_relayed_requests_are_spread() {
+    let lab = Lab::new(TWO, [slow()]);
+    let session = |task| {
+        lab.ask(CHAT, "").set(
+            "messages",
+            json!([{ "role": "user", "content": "Reminder" }, { "role": "user", "content": task }]),
+        )
+    };
+    let embed = || lab.request("POST", "/v1/embeddings", json!({ "model": "m" })).into_future();
+    tokio::join!(session("One").into_future(), session("Two").into_future());
+    tokio::join!(embed(), embed());
+    assert_eq!(hosts(&lab), "abab");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reloaded_timeout_keeps_the_servers_queue() {
+    let lab = Lab::new("upstream = [{ url = 'a', max_concurrent = 1 }]", [slow()]);
+    lab.ask(CHAT, "One").spawn();
+    wait(1.0).await;
+    lab.gateway
+        .reload(config("upstream = [{ url = 'a', max_concurrent = 1, timeouts.read = '10s' }]"));
+    lab.ask(CHAT, "Two").await.took(29.0).has("timeouts.read");
+}

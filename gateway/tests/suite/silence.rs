@@ -132,3 +132,32 @@ async fn a_cut_after_the_finish_loses_nothing_and_one_before_it_is_an_error() {
     lab.ask(CHAT, "Go").await.took(5.0).has("[DONE]");
     lab.ask(CHAT, "Go").await.has("connection_lost").lacks("early").lacks("[DONE]");
 }
+
+#[tokio::test(start_paused = true)]
+async fn new_requests_do_not_hide_a_dead_server() {
+    let lab = Lab::new("upstream = [{ url = 'a', kind = 'vllm' }]", [vec![Wait(900.0)]]);
+    let first = lab.ask(CHAT, "Go").spawn();
+    for later in ["a", "b", "c"] {
+        wait(40.0).await;
+        *lab.servers.frozen.lock() = true;
+        lab.ask(CHAT, later).spawn();
+    }
+    first.await.unwrap().took(165.0).has("dead_after");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_finishes_once_per_call_is_heard_out() {
+    let finish_alone =
+        || Send("data: {\"choices\":[{\"finish_reason\":\"tool_calls\"}]}\n\n".into());
+    let [one, two] =
+        [r#"{"text":"one"}"#, r#"{"text":"two"}"#].map(|arguments| call("write", arguments));
+    let lab = Lab::new(
+        "",
+        [
+            vec![one.clone(), finish_alone(), Wait(60.0), two, finish_alone()],
+            vec![one, finish_alone(), Cut],
+        ],
+    );
+    lab.ask(CHAT, "Go").await.has("one").has("two");
+    lab.ask(CHAT, "Go").await.has("connection_lost");
+}

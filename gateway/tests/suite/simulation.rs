@@ -133,6 +133,10 @@ fn check(seed: u64, connections: &[Connection], seen: &[Seen]) {
             "seed {seed}: work outlived its linger"
         );
     }
+    // Asking a busy server again is waiting, which is free.
+    let busy = |number: usize| matches!(script(number, &seen[number])[0], Refuse(503, _));
+    let seen: Vec<_> =
+        (0..seen.len()).filter(|&number| !busy(number)).map(|number| &seen[number]).collect();
     let mut began = HashSet::new();
     let retries: Vec<_> = seen
         .iter()

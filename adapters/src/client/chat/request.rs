@@ -1,7 +1,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::client::fields::{self, FunctionCall, FunctionTool, Role};
+use crate::client::fields::{self, CalledFunction, FunctionCall, FunctionTool, Role};
 use crate::json::{self, Json, Parts, Text};
 use crate::relay::Relayed;
 use crate::request::{Content, Item, ToolResult};
@@ -14,8 +14,8 @@ struct Body {
     tools: Option<Vec<FunctionTool>>,
     tool_choice: Option<Value>,
     parallel_tool_calls: Option<bool>,
-    max_tokens: Option<i64>,
-    max_completion_tokens: Option<i64>,
+    max_tokens: Option<f64>,
+    max_completion_tokens: Option<f64>,
     stop: Option<Value>,
     response_format: Option<Value>,
     reasoning_effort: Option<String>,
@@ -32,6 +32,8 @@ struct Message {
     reasoning_content: Option<Text>,
     reasoning: Option<Text>,
     tool_calls: Option<Vec<FunctionCall>>,
+    function_call: Option<CalledFunction>,
+    refusal: Option<Text>,
     tool_call_id: Option<String>,
     name: Option<String>,
 }
@@ -40,8 +42,9 @@ struct Message {
 struct Part {
     #[serde(rename = "type", default)]
     kind: String,
-    #[serde(alias = "refusal")]
     text: Option<Text>,
+    refusal: Option<Text>,
+    thinking: Option<Text>,
     image_url: Option<Json>,
     input_audio: Option<Value>,
     audio_url: Option<Value>,
@@ -83,12 +86,16 @@ pub fn decode(bytes: &[u8]) -> Result<Request, Failure> {
 }
 
 fn add_message(message: Message, request: &mut Request) -> Result<(), Failure> {
-    let parts = message.content.into_iter().flat_map(|parts| parts.0).map(content);
+    let parts = message
+        .content
+        .into_iter()
+        .flat_map(|parts| parts.0)
+        .chain(message.refusal.map(Part::from));
     if message.role == Role::Tool {
         request.items.push(Item::Result(ToolResult {
             call_id: message.tool_call_id.unwrap_or_default(),
             name: message.name.unwrap_or_default(),
-            content: parts.collect::<Result<_, _>>()?,
+            content: parts.map(content).collect::<Result<_, _>>()?,
             failed: false,
         }));
         return Ok(());
@@ -98,9 +105,14 @@ fn add_message(message: Message, request: &mut Request) -> Result<(), Failure> {
     }
     request.items.extend(message.reasoning_content.or(message.reasoning).map(Item::Reasoning));
     for part in parts {
-        request.items.push(message.role.says(part?));
+        request.items.push(match part.thinking {
+            Some(thinking) => Item::Reasoning(thinking),
+            None => message.role.says(content(part)?),
+        });
     }
-    request.items.extend(message.tool_calls.into_iter().flatten().map(Item::from));
+    let calls =
+        message.tool_calls.into_iter().flatten().chain(message.function_call.map(Into::into));
+    request.items.extend(calls.map(Item::from));
     Ok(())
 }
 
@@ -110,7 +122,7 @@ fn content(part: Part) -> Result<Content, Failure> {
         url: Text,
     }
 
-    if let Some(text) = part.text {
+    if let Some(text) = part.text.or(part.refusal) {
         return Ok(Content::Text(text));
     }
     if let Some(image) = part.image_url {

@@ -32,16 +32,18 @@ struct Message {
     content: Blocks<Block>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Block {
     #[serde(rename = "type")]
     kind: String,
-    #[serde(alias = "thinking")]
     text: Option<Text>,
-    #[serde(alias = "tool_use_id")]
+    thinking: Option<Text>,
     id: Option<String>,
-    #[serde(alias = "tool_name")]
+    tool_use_id: Option<String>,
     name: Option<String>,
+    tool_name: Option<String>,
+    title: Option<Text>,
+    context: Option<Text>,
     input: Option<Json>,
     source: Option<Json>,
     content: Option<Json>,
@@ -50,17 +52,7 @@ struct Block {
 
 impl From<Text> for Block {
     fn from(text: Text) -> Self {
-        let (kind, text) = ("text".into(), Some(text));
-        Self {
-            kind,
-            text,
-            id: None,
-            name: None,
-            input: None,
-            source: None,
-            content: None,
-            is_error: None,
-        }
+        Self { kind: "text".into(), text: Some(text), ..Self::default() }
     }
 }
 
@@ -71,6 +63,7 @@ struct Source {
     media_type: Option<String>,
     #[serde(alias = "url")]
     data: Option<Text>,
+    content: Option<Json>,
 }
 
 #[derive(Deserialize)]
@@ -160,14 +153,14 @@ fn without_billing_line(text: Text) -> Option<Text> {
 
 fn add_block(role: Role, block: Block, request: &mut Request) -> Result<(), Failure> {
     let item = match &*block.kind {
-        "thinking" => Item::Reasoning(required(block.text, "thinking", "thinking")?),
+        "thinking" => Item::Reasoning(required(block.thinking, "thinking", "thinking")?),
         "tool_use" => {
             let (id, name) =
                 (required(block.id, "tool_use", "id")?, required(block.name, "tool_use", "name")?);
             fields::earlier_call(id, name, block.input)
         }
         "tool_result" => Item::Result(ToolResult {
-            call_id: required(block.id, "tool_result", "tool_use_id")?,
+            call_id: required(block.tool_use_id, "tool_result", "tool_use_id")?,
             content: inner_content(block.content, request)?,
             failed: block.is_error.unwrap_or(false),
             name: String::new(),
@@ -208,21 +201,30 @@ fn content(block: Block, request: &mut Request) -> Result<Option<Content>, Failu
             Source { data: None, .. } => Content::Attachment { kind: "image", chat_part: None },
         },
         "document" => match source()? {
-            Source { kind, data: Some(text), .. } if kind == "text" => Content::Text(text),
+            Source { kind, data: Some(text), .. } if kind == "text" => {
+                headed([block.title, block.context], &[Content::Text(text)])
+            }
+            Source { content: inner @ Some(_), .. } => {
+                headed([block.title, block.context], &inner_content(inner, request)?)
+            }
             _ => Content::Attachment { kind: "document", chat_part: None },
         },
         "search_result" => {
-            let parts = inner_content(block.content, request)?;
-            let texts = parts.iter().filter_map(Content::text).map(Text::plain);
-            Content::Text(Text::new(&texts.collect::<Vec<_>>().join("\n\n")))
+            let found_at = block.source.and_then(|source| source.into_text().ok());
+            headed([block.title, found_at], &inner_content(block.content, request)?)
         }
         "tool_reference" => Content::Text(Text::new(&format!(
             "The tool {} is available.",
-            block.name.unwrap_or_default()
+            block.tool_name.unwrap_or_default()
         ))),
         other => {
             request.omitted.insert(format!("block {other}"));
             return Ok(None);
         }
     }))
+}
+
+fn headed(headings: [Option<Text>; 2], body: &[Content]) -> Content {
+    let paragraphs = headings.iter().flatten().chain(body.iter().filter_map(Content::text));
+    Content::Text(Text::new(&paragraphs.map(Text::plain).collect::<Vec<_>>().join("\n\n")))
 }

@@ -22,7 +22,7 @@ struct Body {
 
 #[derive(Default, Deserialize)]
 struct Options {
-    num_predict: Option<i64>,
+    num_predict: Option<f64>,
     stop: Option<Value>,
     #[serde(flatten)]
     rest: Map<String, Value>,

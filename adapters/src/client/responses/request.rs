@@ -3,7 +3,7 @@ use serde_json::{Map, Value};
 
 use super::tools::{self, DeclaredTool};
 use crate::client::fields::{self, Role, required};
-use crate::json::{self, Blocks, Json, Parts, Text};
+use crate::json::{self, Blocks, Json, Text};
 use crate::request::{Content, Item, LastWord, ToolResult};
 use crate::{Failure, Request};
 
@@ -44,7 +44,9 @@ struct Input {
     kind: Option<String>,
     role: Option<Role>,
     content: Option<Blocks<Part>>,
-    output: Option<Parts<Part>>,
+    output: Option<Json>,
+    id: Option<String>,
+    tools: Option<Vec<DeclaredTool>>,
     summary: Option<Vec<Part>>,
     call_id: Option<String>,
     name: Option<String>,
@@ -57,8 +59,8 @@ struct Input {
 struct Part {
     #[serde(rename = "type", default)]
     kind: String,
-    #[serde(alias = "refusal")]
     text: Option<Text>,
+    refusal: Option<Text>,
     image_url: Option<Text>,
 }
 
@@ -115,7 +117,11 @@ pub fn decode(body: &[u8]) -> Result<Request, Failure> {
 
 fn add_input(input: Input, request: &mut Request) -> Result<(), Failure> {
     let mut parts = input.content.map(|content| content.0).unwrap_or_default();
-    match input.kind.as_deref().unwrap_or("message") {
+    match input.kind.as_deref().unwrap_or(if input.role.is_none() && input.id.is_some() {
+        "item_reference"
+    } else {
+        "message"
+    }) {
         "message" => {
             let role = required(input.role, "input", "role")?;
             for part in parts {
@@ -132,7 +138,7 @@ fn add_input(input: Input, request: &mut Request) -> Result<(), Failure> {
         }
         kind @ ("function_call" | "custom_tool_call") => {
             let name =
-                tools::flat_name(input.namespace.as_deref(), required(input.name, kind, "name")?);
+                fields::flat_name(input.namespace.as_deref(), required(input.name, kind, "name")?);
             let arguments = input.input.as_ref().map(tools::wrap_input).or(input.arguments);
             request.items.push(fields::earlier_call(
                 required(input.call_id, kind, "call_id")?,
@@ -141,30 +147,35 @@ fn add_input(input: Input, request: &mut Request) -> Result<(), Failure> {
             ));
         }
         kind @ ("function_call_output" | "custom_tool_call_output") => {
-            let content = required(input.output, kind, "output")?
-                .0
-                .into_iter()
-                .map(content)
-                .collect::<Result<_, _>>()?;
-            let call_id = required(input.call_id, kind, "call_id")?;
+            let parts = match required(input.output, kind, "output")?.into_text() {
+                Ok(text) => vec![text.into()],
+                Err(parts) => serde_json::from_str(parts.as_str())
+                    .map_err(|error| Failure::invalid(format!("output: {error}")))?,
+            };
+            let content = parts.into_iter().map(content).collect::<Result<_, _>>()?;
+            let call_id = input.call_id.unwrap_or_default();
             request.items.push(Item::Result(ToolResult {
                 call_id,
                 content,
                 ..ToolResult::default()
             }));
         }
-        "item_reference" => {
-            return Err(Failure::invalid(
-                "input: send the item itself in place of an item_reference, or use previous_response_id",
-            ));
-        }
+        "item_reference" => request
+            .delivery
+            .references
+            .push((request.items.len(), required(input.id, "input", "id")?)),
+        "additional_tools" => input
+            .tools
+            .into_iter()
+            .flatten()
+            .try_for_each(|tool| tools::add(tool, None, request))?,
         hosted => drop(request.omitted.insert(format!("item {hosted}"))),
     }
     Ok(())
 }
 
 fn content(part: Part) -> Result<Content, Failure> {
-    let kind = match (part.text, part.image_url, &*part.kind) {
+    let kind = match (part.text.or(part.refusal), part.image_url, &*part.kind) {
         (Some(text), ..) => return Ok(Content::Text(text)),
         (_, Some(url), _) => return Ok(Content::Image(url)),
         (.., "input_image") => "image",

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::client::fields::required;
+use crate::client::fields::{flat_name, required};
 use crate::json::{Json, Text};
 use crate::request::{FREE_FORM_INPUT, Tool};
 use crate::{Failure, Request};
@@ -30,11 +30,16 @@ pub fn add(
         "custom" => Some(free_form_schema(declared.format)),
         "namespace" => {
             let namespace = required(declared.name, "tools", "name")?;
-            return declared
-                .tools
-                .into_iter()
-                .flatten()
-                .try_for_each(|tool| add(tool, Some(&namespace), request));
+            // The namespace's description has no other place than its first tool's.
+            let mut about =
+                declared.description.map(|about| Text::concat(&[&about, &Text::new("\n\n")]));
+            return declared.tools.into_iter().flatten().try_for_each(|mut tool| {
+                if let Some(about) = about.take() {
+                    tool.description =
+                        Some(Text::concat(&[&about, &tool.description.unwrap_or_default()]));
+                }
+                add(tool, Some(&namespace), request)
+            });
         }
         hosted => {
             request.omitted.insert(format!("tool {hosted}"));
@@ -48,13 +53,6 @@ pub fn add(
         ..Tool::function(flat_name(namespace, name), declared.description, schema, declared.strict)
     });
     Ok(())
-}
-
-pub fn flat_name(namespace: Option<&str>, name: String) -> String {
-    match namespace {
-        Some(namespace) => format!("{}__{name}", namespace.trim_end_matches('_')),
-        None => name,
-    }
 }
 
 fn free_form_schema(format: Option<Value>) -> Json {

@@ -26,9 +26,9 @@ struct Choice<'a> {
     delta: Option<Delta<'a>>,
     message: Option<Box<Delta<'a>>>,
     finish_reason: Option<Str<'a>>,
-    /// The stop sequence that struck, from vLLM or SGLang.
-    #[serde(alias = "matched_stop")]
+    /// The stop sequence that struck, as vLLM and as SGLang name it.
     stop_reason: Option<Box<Value>>,
+    matched_stop: Option<Box<Value>>,
     token_ids: Option<Vec<IgnoredAny>>,
 }
 
@@ -40,6 +40,8 @@ struct Delta<'a> {
     reasoning_content: Option<Str<'a>>,
     reasoning: Option<Str<'a>>,
     tool_calls: Option<Vec<CallDelta<'a>>>,
+    /// The form of a call from before there could be several.
+    function_call: Option<Function<'a>>,
 }
 
 #[derive(Deserialize)]
@@ -128,6 +130,12 @@ fn read_choice(choice: &Choice, sink: &mut impl Sink) -> Result<(), Failure> {
         let calls = delta.tool_calls.as_deref().unwrap_or_default();
         let counted = choice.token_ids.as_ref().is_some_and(|tokens| !tokens.is_empty());
         read_output(reasoning, text, calls, counted, sink)?;
+        if calls.is_empty() {
+            delta
+                .function_call
+                .iter()
+                .try_for_each(|function| read_call(Fragment::default(), Some(function), sink))?;
+        }
     }
     let reason = match said(&choice.finish_reason) {
         None => return Ok(()),
@@ -140,7 +148,7 @@ fn read_choice(choice: &Choice, sink: &mut impl Sink) -> Result<(), Failure> {
             );
             return Err(Failure::new(FailureKind::ServerError, message));
         }
-        Some(_) => match choice.stop_reason.as_deref() {
+        Some(_) => match choice.stop_reason.as_deref().or(choice.matched_stop.as_deref()) {
             Some(Value::String(sequence)) => StopReason::Sequence(sequence.clone()),
             _ => StopReason::End,
         },
@@ -164,21 +172,28 @@ pub fn read_output(
         .into_iter()
         .chain(text.map(Piece::Text))
         .try_for_each(&mut *sink)?;
-    for call in calls {
-        let function = call.function.as_ref();
-        let raw = function.and_then(|function| function.arguments).map_or("", RawValue::get);
-        // Arguments are text as a rule, and an object from some servers.
-        let unquoted: Option<Str> = raw
-            .starts_with('"')
-            .then(|| serde_json::from_str(raw))
-            .transpose()
-            .map_err(unreadable)?;
-        sink(Piece::Call(Fragment {
-            index: call.index,
-            id: said(&call.id),
-            name: function.and_then(|function| said(&function.name)),
-            arguments: unquoted.as_ref().map_or(raw, |text| &text.0),
-        }))?;
-    }
-    Ok(())
+    calls.iter().try_for_each(|call| {
+        read_call(
+            Fragment { index: call.index, id: said(&call.id), ..Fragment::default() },
+            call.function.as_ref(),
+            sink,
+        )
+    })
+}
+
+fn read_call(
+    place: Fragment,
+    function: Option<&Function>,
+    sink: &mut impl Sink,
+) -> Result<(), Failure> {
+    let raw = function.and_then(|function| function.arguments).map_or("", RawValue::get);
+    // Arguments are text as a rule, and an object from some servers.
+    let unquoted: Option<Str> =
+        raw.starts_with('"').then(|| serde_json::from_str(raw)).transpose().map_err(unreadable)?;
+    let arguments = unquoted.as_ref().map_or(raw, |text| &text.0);
+    sink(Piece::Call(Fragment {
+        name: function.and_then(|function| said(&function.name)),
+        arguments,
+        ..place
+    }))
 }
