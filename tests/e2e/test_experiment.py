@@ -80,6 +80,8 @@ def test_the_gateway_lets_runs_finish_that_bad_calls_would_end(scripted):
     # Days of steps pass in a minute here, so the budget is scaled with them.
     with Gateway(scripted.url, settings="retries.per_minute = 100000") as gateway:
         prompt = scripted.plan(model).prompt
-        straight, through = (share_finished(p, prompt) for p in (scripted.server_port, gateway.port))
+        straight, through = (
+            share_finished(p, prompt) for p in (scripted.server_port, gateway.port)
+        )
     print(f"finished: {straight:.1%} straight to the server, {through:.1%} through the gateway")
     assert 0.10 < straight < 0.16 and through > 0.90

@@ -62,7 +62,9 @@ def test_every_config_sample_in_the_docs_loads(sample, tmp_path):
 
 def commands():
     lines = [line for sample in samples("sh") for line in sample.splitlines()]
-    return sorted({shlex.join(shlex.split(line, True)) for line in lines if line[:10] == "stillhere "})
+    return sorted(
+        {shlex.join(shlex.split(line, True)) for line in lines if line[:10] == "stillhere "}
+    )
 
 
 @pytest.mark.parametrize("line", commands())

@@ -107,7 +107,9 @@ def test_no_prompt_output_or_key_reaches_a_log_a_metric_the_page_or_the_ledger(s
 
 
 def test_promtool_finds_nothing_wrong(scripted, gateway):
-    plan = scripted.plan([Reply(500, {})], [calls(fragment(0, "a", "list_tasks", "{}{}")), *ending()])
+    plan = scripted.plan(
+        [Reply(500, {})], [calls(fragment(0, "a", "list_tasks", "{}{}")), *ending()]
+    )
     ask(gateway.url, "chat", plan.prompt)
     gateway.ended(1)
     metrics = fetch(gateway.url + "/metrics")
