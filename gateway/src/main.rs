@@ -1,5 +1,6 @@
 use std::process::ExitCode;
 
+/// Unlike the system's, it gives memory back after a peak of streams.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

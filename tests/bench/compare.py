@@ -11,7 +11,8 @@ from support.processes import KIT, ROOT, Gateway, Process, free_port
 
 WIREBENCH = ROOT / "target/release/wirebench"
 DIALECTS = ("chat", "messages", "responses", "ollama")
-NGINX = """daemon off; master_process off; pid nginx.pid; events { worker_connections 8192; }
+NGINX = """user root; daemon off; master_process off; pid nginx.pid;
+events { worker_connections 8192; }
 http {
   access_log off; client_max_body_size 16m; client_body_buffer_size 1m;
   client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp;

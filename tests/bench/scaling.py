@@ -29,7 +29,9 @@ def image(size, body):
 def tools(count, body):
     spec = schema(["path"], path="string", limit="integer")
     spec["properties"]["path"] |= {"pattern": "^/", "description": "An absolute path. " * 9}
-    body["tools"] = [{"name": f"tool_{n}", "input_schema": spec} for n in range(count)]
+    body["tools"] = [
+        {"name": f"tool_{n}", "input_schema": spec | {"title": str(n)}} for n in range(count)
+    ]
     return HELLO
 
 

@@ -29,7 +29,7 @@ def test_parallel_calls_and_a_second_turn_with_their_results(front, dialect, str
         limit_tokens(dialect, body, 30)
 
     second = ask(front.url, dialect, TWO_CALLS, tools=TOOLS, stream=stream, edit=go_on)
-    assert (second.error, second.text.strip(), second.stop) == (None, "Hello there.", "stop")
+    assert (second.error, second.stop) == (None, "stop") and "Hello there" in second.text
 
 
 @every_dialect

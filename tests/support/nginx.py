@@ -32,7 +32,7 @@ class Nginx(Process):
         kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         folders = " ".join(f"{kind}_temp_path tmp;" for kind in kinds)
         (self.home / "nginx.conf").write_text(
-            "daemon off; master_process off; pid nginx.pid; events {}\n"
+            "user root; daemon off; master_process off; pid nginx.pid; events {}\n"
             f"http {{ access_log off; {folders}\n{site}}}"
         )
         self.argv = ["nginx", "-e", "stderr", "-p", self.home, "-c", "nginx.conf"]

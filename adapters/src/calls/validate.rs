@@ -3,14 +3,11 @@
 use std::sync::{Arc, LazyLock};
 
 use jsonschema::{PatternOptions, Validator};
-use quick_cache::Weighter;
-use quick_cache::sync::Cache;
 use serde_json::Value;
 
-use crate::json::{self, Json};
+use crate::json::{self, Json, Memo};
 
 const SCHEMA_BYTES: usize = 256 << 10;
-const CACHED_SCHEMA_BYTES: u64 = 4 << 20;
 /// Nodes in a schema with its references written out: they can multiply without growing the text.
 const SCHEMA_NODES: usize = 50_000;
 /// A recursive schema's alternatives multiply with each level of the value. Up to the first
@@ -35,17 +32,7 @@ pub enum Verdict {
     Faulty(String),
 }
 
-#[derive(Clone)]
-struct BySize;
-
-impl Weighter<String, Option<Arc<Schema>>> for BySize {
-    fn weight(&self, text: &String, _: &Option<Arc<Schema>>) -> u64 {
-        text.len() as u64 + 256
-    }
-}
-
-static COMPILED: LazyLock<Cache<String, Option<Arc<Schema>>, BySize>> =
-    LazyLock::new(|| Cache::with_weighter(256, CACHED_SCHEMA_BYTES, BySize));
+static COMPILED: LazyLock<Memo<Option<Arc<Schema>>>> = LazyLock::new(Memo::default);
 
 impl Schema {
     /// `None` if the schema does not compile or costs too much.
@@ -53,8 +40,7 @@ impl Schema {
         if text.as_str().len() > SCHEMA_BYTES {
             return None;
         }
-        let compile = || Ok::<_, ()>(Self::compile(text).map(Arc::new));
-        COMPILED.get_or_insert_with(text.as_str(), compile).ok()?
+        COMPILED.get_or_make(text, || Self::compile(text).map(Arc::new))
     }
 
     fn compile(text: &Json) -> Option<Self> {

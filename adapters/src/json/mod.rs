@@ -1,6 +1,7 @@
 //! JSON that is carried instead of rebuilt: a long prompt is copied, never unescaped.
 
 mod lexer;
+mod memo;
 mod read;
 mod write;
 
@@ -12,6 +13,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 pub(crate) use lexer::{Class, Lexer};
+pub(crate) use memo::Memo;
 pub use read::parse;
 pub(crate) use read::{Blocks, Members, Parts, mend_surrogates};
 pub(crate) use write::{ToJson, list, put, put_object};

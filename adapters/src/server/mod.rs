@@ -103,7 +103,8 @@ fn tools(request: &Request, target: Target, out: &mut Vec<u8>) {
         put!(out, r#"{"type":"function","function":{"name":"# {tool.name});
         // Several templates fail on a tool that has no description at all.
         put!(out, r#","description":"# {tool.description.as_ref().unwrap_or(&Default::default())});
-        put!(out, r#","parameters":"# {*schema::relaxed(&tool.schema, traits.schemas)});
+        let relaxed = schema::relaxed(&tool.schema, traits.schemas);
+        put!(out, r#","parameters":"# {relaxed.as_deref().unwrap_or(&tool.schema)});
         if let Some(strict) = tool.strict {
             put!(out, r#","strict":"# {strict});
         }

@@ -1,12 +1,10 @@
 //! Relaxes the server's copy of a tool's schema. Calls are still checked against the original.
 
-use std::borrow::Cow;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
-use memchr::memmem::Finder;
 use serde_json::{Map, Value, json};
 
-use crate::json::Json;
+use crate::json::{Json, Memo};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Schemas {
@@ -23,20 +21,20 @@ const LARGEST_COUNT: u64 = 1000;
 const INLINE_BUDGET: usize = 256;
 const INLINE_DEPTH: usize = 16;
 
-/// A schema with none of these words is fine as it stands, and is not even parsed.
-static SUSPECTS: LazyLock<[Finder; 6]> = LazyLock::new(|| {
-    ["\"pattern\"", "Length\"", "Items\"", "$ref", "true", "\"null\""].map(Finder::new)
-});
+static RELAXED: LazyLock<[Memo<Option<Arc<Json>>>; 2]> = LazyLock::new(Default::default);
 
-pub fn relaxed(schema: &Json, schemas: Schemas) -> Cow<'_, Json> {
-    let suspect = || SUSPECTS.iter().any(|word| word.find(schema.as_str().as_bytes()).is_some());
-    let Some(root) = (schemas != Schemas::Any && suspect()).then(|| schema.value()).flatten()
-    else {
-        return Cow::Borrowed(schema);
-    };
-    let mut copy = root.clone();
-    Relaxer { root: &root, schemas, budget: INLINE_BUDGET, inside: Vec::new() }.relax(&mut copy);
-    if copy == root { Cow::Borrowed(schema) } else { Cow::Owned(copy.into()) }
+/// `None` if the server takes the schema as it is.
+pub fn relaxed(schema: &Json, schemas: Schemas) -> Option<Arc<Json>> {
+    if schemas == Schemas::Any {
+        return None;
+    }
+    RELAXED[usize::from(schemas == Schemas::Inline)].get_or_make(schema, || {
+        let root = schema.value()?;
+        let mut copy = root.clone();
+        Relaxer { root: &root, schemas, budget: INLINE_BUDGET, inside: Vec::new() }
+            .relax(&mut copy);
+        (copy != root).then(|| Arc::new(copy.into()))
+    })
 }
 
 struct Relaxer<'a> {

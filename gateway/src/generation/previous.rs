@@ -14,13 +14,14 @@ use crate::http::Owner;
 const BYTES_PER_TURN: usize = 2048;
 
 type Name = (Owner, Arc<str>);
+type Turn = (Arc<Request>, Vec<Block>);
 
 #[derive(Default)]
 pub struct PreviousResponses(Mutex<Turns>);
 
 #[derive(Default)]
 struct Turns {
-    by_name: HashMap<Name, Arc<(Arc<Request>, Vec<Block>)>>,
+    by_name: HashMap<Name, Arc<Turn>>,
     oldest_first: VecDeque<(Name, usize)>,
     bytes: usize,
 }

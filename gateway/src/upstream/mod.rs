@@ -83,7 +83,8 @@ impl Pool {
 
     /// Like [`refresh`](Self::refresh), but a server that hangs holds nobody up after its first survey.
     pub async fn refresh_briefly(&self, age: Duration) {
-        let surveys = self.servers.iter().cloned().map(async |server| {
+        let surveys = self.servers.iter().map(async |server| {
+            let server = Arc::clone(server);
             let first = server.known.lock().surveyed.is_none();
             let survey = tokio::spawn(async move { server.refresh(age).await });
             if first { drop(survey.await) } else { drop(timeout(BRIEFLY, survey).await) }
