@@ -113,3 +113,16 @@ fn a_newer_foreign_or_damaged_database_is_refused_by_name_and_left_alone() {
         assert_eq!(std::fs::read(&path).unwrap(), before);
     }
 }
+
+/// It also pins what makes two requests the same: a stored digest must go on matching.
+#[tokio::test(start_paused = true)]
+async fn a_database_of_the_first_format_opens_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let database = rusqlite::Connection::open(folder.path().join("db")).unwrap();
+    database.execute_batch(include_str!("format_1.sql")).unwrap();
+    database.execute("UPDATE answers SET number = 1 << 62", []).unwrap();
+    let lab = lab_at(&folder.path().join("db"));
+    let replayed = keyed(&lab, &format!("case-{}", "0".repeat(32))).key("client-key").await;
+    replayed.has("Hm.").has("Hi.").has("stored");
+    assert_eq!(lab.get(&format!("/stillhere/generations/{}", replayed.id())).await["calls"], 1);
+}
