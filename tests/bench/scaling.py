@@ -3,6 +3,7 @@
 import base64
 import json
 import random
+import sqlite3
 import statistics
 import time
 from pathlib import Path
@@ -127,9 +128,29 @@ def measure(build, size: int) -> tuple[float, float]:
     return statistics.median(costs), int(status.split("VmHWM:")[1].split()[0]) / 1024
 
 
+def report_seconds() -> float:
+    """`stillhere report` over a million generations, one in twenty of them with a failure."""
+    upstream = Upstream()
+    with Gateway(upstream.url) as gateway:
+        plan = upstream.plan([Reply(500, {})], HELLO)
+        send(gateway.port, PATHS["chat"], request_body("chat", plan.prompt))
+        gateway.child.terminate()
+        gateway.child.wait()
+        with sqlite3.connect(gateway.home / ".local/state/stillhere/stillhere.db") as database:
+            for table, step in [("generations", 1), ("notes", 20)]:
+                key, *rest = (row[1] for row in database.execute(f"PRAGMA table_info({table})"))
+                numbers = f"n(i) AS (SELECT 1 UNION ALL SELECT i + {step} FROM n WHERE i < 999999)"
+                copies = f"SELECT {key} + i, {', '.join(rest)} FROM {table}, n"
+                database.execute(f"INSERT INTO {table} WITH RECURSIVE {numbers} {copies}")
+        started = time.monotonic()
+        assert "1000000 generations" in gateway.command("report").stdout
+        return time.monotonic() - started
+
+
 if __name__ == "__main__":
     print("| workload | size | ns per byte | at ten times the size | peak MB there |")
     print("|---|---|---|---|---|")
     for name, (build, size) in WORKLOADS.items():
         (usual, _), (large, peak) = measure(build, size), measure(build, 10 * size)
         print(f"| {name} | {size:,} | {usual:.1f} | {large:.1f} | {peak:.0f} |", flush=True)
+    print(f"\nreport over a million generations: {report_seconds():.2f} s")

@@ -52,6 +52,15 @@ def test_the_real_context_is_listed_and_a_first_turn_of_6000_tokens_fits(front):
     assert answer.error is None and answer.usage[0] > 6000
 
 
+def test_an_effort_and_a_schema_that_the_server_would_refuse_are_taken(front):
+    awkward = {"type": "object", "properties": {"a": True, "b": {"pattern": "[a-z]+"}}}
+
+    def as_claude_code(body):
+        body |= {"max_tokens": 1, "extra_body": {"output_config": {"effort": "max"}}}
+
+    assert ask(front.url, "messages", "Hi", tools={"f": awkward}, edit=as_claude_code).error is None
+
+
 def test_autocomplete_is_relayed(front):
     body = {"model": "any", "prompt": "One two three", "max_tokens": 3, "stream": True}
     wire = send(front.port, "/v1/completions", body)

@@ -7,6 +7,8 @@ import ssl
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from support.nginx import certificate
 from support.processes import Gateway, fetch, until
 from support.scripted import Reply, Upstream, calls, chunk, ending, fragment
@@ -142,6 +144,17 @@ def test_out_of_descriptors_it_refuses_quickly_and_running_streams_go_on(scripte
         for connection in half_sent:
             connection.close()
         until(lambda: fetch(gateway.url + "/health"))
+
+
+@pytest.mark.parametrize(
+    "settings, status", [('limits.request_body = "1MB"', b"413"), ('auth.keys = ["a"]', b"401")]
+)
+def test_a_client_that_sends_all_before_it_reads_still_gets_its_refusal(scripted, settings, status):
+    with Gateway(scripted.url, settings=settings) as gateway:
+        with socket.create_connection(("127.0.0.1", gateway.port)) as client:
+            client.sendall(b"POST /v1/messages HTTP/1.1\r\ncontent-length: 30000000\r\n\r\n")
+            client.sendall(bytes(30_000_000))
+            assert client.recv(99).split()[1] == status
 
 
 def test_an_https_upstream_gets_its_own_key_and_must_be_trusted(tmp_path):

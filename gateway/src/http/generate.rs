@@ -2,27 +2,19 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
-use std::time::Duration;
 
-use axum::body::{Body, HttpBody};
 use axum::extract::{Request as HttpRequest, State};
 use axum::http::HeaderMap;
 use axum::http::header::USER_AGENT;
 use axum::response::Response;
-use http_body_util::BodyExt;
-use stillhere_adapters::{Dialect, Failure, FailureKind, Request};
-use tokio::time::{Instant, timeout_at};
+use stillhere_adapters::{Dialect, Failure, Request};
 
+use super::body::read_body;
 use super::{Caller, delivery, refuse};
-use crate::config::Limits;
 use crate::gateway::Gateway;
-use crate::generation::{Asked, Charge, Marks, admit};
+use crate::generation::{Asked, Marks, admit};
 use crate::observe::{Id, Record, clients};
 
-/// A body may pause this long, and take ten times as long in all.
-const BODY_PAUSE: Duration = Duration::from_secs(30);
-/// What a generation holds apart from its request and answer: sockets, buffers and its task.
-const BYTES_PER_GENERATION: usize = 32 << 10;
 const SESSION_HEADERS: [&str; 5] = [
     "x-claude-code-session-id",
     "thread-id",
@@ -97,40 +89,4 @@ fn read_headers(gateway: &Gateway, caller: Caller, dialect: Dialect, headers: &H
         trace: TRACE_HEADERS.into_iter().filter_map(copied).collect(),
         charge: gateway.memory.in_flight.open(),
     }
-}
-
-/// Memory is charged as bytes arrive, so a request that only announces its size holds none.
-pub async fn read_body(
-    mut body: Body,
-    limits: &Limits,
-    charge: &mut Charge,
-) -> Result<Vec<u8>, Failure> {
-    let too_large = || {
-        let message =
-            format!("the request is over {} bytes; raise limits.request_body", limits.request_body);
-        Failure::new(FailureKind::RequestTooLarge, message)
-    };
-    let announced = usize::try_from(body.size_hint().lower())
-        .ok()
-        .filter(|&size| size <= limits.request_body)
-        .ok_or_else(too_large)?;
-    charge.try_add(BYTES_PER_GENERATION, limits.memory)?;
-    let (mut bytes, deadline) =
-        (Vec::with_capacity(announced.min(1 << 20)), Instant::now() + 10 * BODY_PAUSE);
-    let too_slow = |_| Failure::new(FailureKind::SlowRequest, "the request's body stopped coming");
-    while let Some(frame) = timeout_at(deadline.min(Instant::now() + BODY_PAUSE), body.frame())
-        .await
-        .map_err(too_slow)?
-    {
-        let frame = frame
-            .map_err(|_| Failure::new(FailureKind::ClientLeft, "the request's body broke off"))?;
-        let Some(data) = frame.data_ref() else { continue };
-        if bytes.len() + data.len() > limits.request_body {
-            return Err(too_large());
-        }
-        // Once decoded, and once more as it comes in or goes out.
-        charge.try_add(2 * data.len(), limits.memory)?;
-        bytes.extend_from_slice(data);
-    }
-    Ok(bytes)
 }

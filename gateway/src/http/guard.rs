@@ -14,6 +14,7 @@ use stillhere_adapters::{Failure, FailureKind};
 use url::Url;
 use wildmatch::WildMatch;
 
+use super::body::discard;
 use super::{dialect_of, refuse};
 use crate::config::{Auth, Secret};
 use crate::gateway::Gateway;
@@ -108,19 +109,21 @@ pub async fn admit(
     next: Next,
 ) -> Response {
     let setup = gateway.setup();
-    let path = request.uri().path();
-    let turn_away = |failure: Failure| {
+    let turn_away = |failure: Failure, request: Request| {
         gateway.observer.metrics.turned_away.get_or_create(&[("kind", failure.kind.name())]).inc();
-        refuse(dialect_of(path), &failure, None)
+        let response = refuse(dialect_of(request.uri().path()), &failure, None);
+        discard(request.into_body());
+        response
     };
     if let Err(failure) = check_source(request.headers(), &setup.config.auth) {
-        return turn_away(failure);
+        return turn_away(failure, request);
     }
     let origin = request.headers().get(ORIGIN).cloned();
+    let path = request.uri().path();
     let public = matches!(path, "/" | "/health") || path.starts_with("/stillhere/page/");
     let mut response = match setup.keys.identify(request.headers()) {
         _ if request.method() == Method::OPTIONS => preflight(request.headers()),
-        Err(failure) if !public => turn_away(failure),
+        Err(failure) if !public => turn_away(failure, request),
         caller => {
             if let Ok(caller) = caller {
                 request.extensions_mut().insert(caller);

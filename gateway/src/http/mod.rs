@@ -1,5 +1,6 @@
 //! Everything that clients can reach. No other path gets to an upstream.
 
+mod body;
 mod delivery;
 mod generate;
 mod guard;

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use stillhere_adapters::server::catalog::Model;
 use stillhere_adapters::{Dialect, Failure, FailureKind};
 
-use super::generate::read_body;
+use super::body::read_body;
 use super::refuse;
 use crate::gateway::{Gateway, Setup};
 use crate::upstream::Route;

@@ -1,0 +1,70 @@
+//! Reads a request's body within the limits on its size, its time and all memory.
+
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use http_body_util::BodyExt;
+use stillhere_adapters::{Failure, FailureKind};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use crate::config::Limits;
+use crate::generation::Charge;
+
+/// A body may pause this long, and take ten times as long in all.
+const BODY_PAUSE: Duration = Duration::from_secs(30);
+/// What a generation holds apart from its request and answer: sockets, buffers and its task.
+const BYTES_PER_GENERATION: usize = 32 << 10;
+const DISCARD_TIME: Duration = Duration::from_secs(5);
+
+pub async fn read_body(
+    mut body: Body,
+    limits: &Limits,
+    charge: &mut Charge,
+) -> Result<Vec<u8>, Failure> {
+    collect(&mut body, limits, charge).await.inspect_err(|_| discard(body))
+}
+
+/// Closing a socket with unread data resets it, and a client that is still sending would then
+/// see that in place of the refusal.
+pub fn discard(mut body: Body) {
+    tokio::spawn(timeout(
+        DISCARD_TIME,
+        async move { while let Some(Ok(_)) = body.frame().await {} },
+    ));
+}
+
+/// Memory is charged as bytes arrive, so a request that only announces its size holds none.
+async fn collect(
+    body: &mut Body,
+    limits: &Limits,
+    charge: &mut Charge,
+) -> Result<Vec<u8>, Failure> {
+    let too_large = || {
+        let message =
+            format!("the request is over {} bytes; raise limits.request_body", limits.request_body);
+        Failure::new(FailureKind::RequestTooLarge, message)
+    };
+    let announced = usize::try_from(body.size_hint().lower())
+        .ok()
+        .filter(|&size| size <= limits.request_body)
+        .ok_or_else(too_large)?;
+    charge.try_add(BYTES_PER_GENERATION, limits.memory)?;
+    let (mut bytes, deadline) =
+        (Vec::with_capacity(announced.min(1 << 20)), Instant::now() + 10 * BODY_PAUSE);
+    let too_slow = |_| Failure::new(FailureKind::SlowRequest, "the request's body stopped coming");
+    while let Some(frame) = timeout_at(deadline.min(Instant::now() + BODY_PAUSE), body.frame())
+        .await
+        .map_err(too_slow)?
+    {
+        let frame = frame
+            .map_err(|_| Failure::new(FailureKind::ClientLeft, "the request's body broke off"))?;
+        let Some(data) = frame.data_ref() else { continue };
+        if bytes.len() + data.len() > limits.request_body {
+            return Err(too_large());
+        }
+        // Once decoded, and once more as it comes in or goes out.
+        charge.try_add(2 * data.len(), limits.memory)?;
+        bytes.extend_from_slice(data);
+    }
+    Ok(bytes)
+}
