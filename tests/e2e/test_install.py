@@ -71,7 +71,7 @@ def commands():
 def test_every_command_in_the_docs_runs(gateway, line):
     words = shlex.split(line)[1:]
     if words[0] in ("run", "doctor", "demo"):
-        words.append("--help")  # other tests give these their assistant, model or proxy
+        words.insert(1, "--help")  # other tests give these their assistant, model or proxy
     elif words[0] in ("serve", "replay"):
         words += ["--listen", str(free_port())]
     words = [str(ROOT / word) if word.startswith("fixtures") else word for word in words]
