@@ -16,6 +16,7 @@ pub struct Answer {
     pub sealed: usize,
 }
 
+/// With [`Finish`], this is how the database holds an answer: a change needs a migration.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Block {
     pub kind: BlockKind,
@@ -89,7 +90,11 @@ impl Answer {
         match self.blocks.iter_mut().skip(self.sealed).next_back() {
             _ if text.is_empty() => {}
             Some(open) if open.kind == *kind => open.text.push_str(text),
-            _ => self.blocks.push(Block { kind: kind.clone(), text: text.into(), cut: false }),
+            _ => {
+                // Most answers have one block, and a vector's first step is to four.
+                self.blocks.reserve_exact(self.blocks.is_empty().into());
+                self.blocks.push(Block { kind: kind.clone(), text: text.into(), cut: false });
+            }
         }
     }
 
@@ -114,6 +119,20 @@ impl Block {
             BlockKind::Reasoning | BlockKind::Text => None,
         }
     }
+}
+
+/// A call that a client may run.
+#[derive(Clone, Copy)]
+pub struct WholeCall<'a> {
+    pub id: &'a str,
+    pub name: &'a str,
+    pub arguments: &'a str,
+}
+
+pub fn whole_calls(blocks: &[Block]) -> impl Iterator<Item = WholeCall<'_>> {
+    blocks.iter().filter(|block| !block.cut).filter_map(|block| {
+        block.call().map(|(id, name)| WholeCall { id, name, arguments: &block.text })
+    })
 }
 
 /// All the text of one kind, for dialects that have one field for it.

@@ -6,18 +6,8 @@ use serde::Serialize;
 
 /// A failure's stable identity, as it appears in errors, logs, metrics and reports.
 #[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Hash,
-    Serialize,
-    strum::IntoStaticStr,
-    strum::EnumString,
-    strum::EnumIter,
+    Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::EnumString, strum::EnumIter,
 )]
-#[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum FailureKind {
     InvalidRequest,
@@ -40,6 +30,7 @@ pub enum FailureKind {
     Overloaded,
     ShuttingDown,
     Storage,
+    Misconfigured,
     OutputTooLarge,
     KeepsFailing,
     Refused,
@@ -64,6 +55,21 @@ pub enum Side {
     Model,
 }
 
+/// When it is worth asking again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Retry {
+    Never,
+    /// The request never reached the server.
+    OnceReachable,
+    /// Once there is room, or the model has loaded.
+    OnceReady,
+    /// If no output came, and it failed quickly.
+    IfCheap,
+    /// The server may have crashed, so the client's own retry is welcome too.
+    IfCheapOrAfterRestart,
+    AfterRestart,
+}
+
 impl FailureKind {
     pub fn name(self) -> &'static str {
         self.into()
@@ -71,6 +77,27 @@ impl FailureKind {
 
     pub fn side(self) -> Side {
         self.verdict().0
+    }
+
+    /// The client gave the generation up; nothing went wrong with it.
+    pub fn is_abandonment(self) -> bool {
+        matches!(self, Self::Cancelled | Self::ClientLeft)
+    }
+
+    pub fn retry(self) -> Retry {
+        use FailureKind::*;
+        match self {
+            Unreachable => Retry::OnceReachable,
+            ServerBusy | Overloaded | ShuttingDown => Retry::OnceReady,
+            ServerError => Retry::IfCheap,
+            ConnectionLost | Truncated => Retry::IfCheapOrAfterRestart,
+            ServerDead => Retry::AfterRestart,
+            InvalidRequest | Unauthorized | Forbidden | NotFound | UnknownModel
+            | UnknownResponse | NotSupported | RequestTooLarge | SlowRequest | KeyReused
+            | ContextOverflow | Cancelled | ClientLeft | Replaced | ClientCut | Storage
+            | Misconfigured | OutputTooLarge | KeepsFailing | Refused | ReadTimeout | BadStream
+            | MalformedCall | SwallowedCall => Retry::Never,
+        }
     }
 
     /// No wildcard arm: a new kind must be classified.
@@ -92,7 +119,7 @@ impl FailureKind {
             Self::ClientCut | Self::Unreachable | Self::ConnectionLost => (Side::Network, 502),
             Self::Overloaded | Self::ShuttingDown => (Side::Gateway, 503),
             Self::Storage => (Side::Gateway, 507),
-            Self::OutputTooLarge => (Side::Gateway, 502),
+            Self::OutputTooLarge | Self::Misconfigured => (Side::Gateway, 502),
             Self::KeepsFailing => (Side::Server, 400),
             Self::ServerError | Self::ServerDead | Self::BadStream | Self::Truncated => {
                 (Side::Server, 502)
@@ -123,9 +150,13 @@ impl Failure {
         Self::new(FailureKind::InvalidRequest, message)
     }
 
+    pub(crate) fn truncated() -> Self {
+        Self::new(FailureKind::Truncated, "the model server's stream ended before the answer did")
+    }
+
     /// The same request would be refused again.
     pub fn is_refusal(&self) -> bool {
-        self.status < 500
+        self.status < 500 || self.kind == FailureKind::NotSupported
     }
 
     /// The message with the identity by which it is found in logs and reports.

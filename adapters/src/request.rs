@@ -1,6 +1,6 @@
 //! The neutral request that every client dialect decodes to and every server dialect encodes.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -21,6 +21,7 @@ pub struct Request {
 /// Parts of a request that could not be carried, to be counted and logged.
 pub type Omitted = BTreeSet<String>;
 
+/// As with [`Settings`], its serialised form is part of the database's format.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub enum Item {
     System(Text),
@@ -60,7 +61,8 @@ pub struct ToolResult {
     pub failed: bool,
 }
 
-/// All that shapes the answer, apart from the conversation.
+/// All that shapes the answer, apart from the conversation. The database holds a digest of its
+/// serialised form with each idempotency key, so a new field must be skipped when it is unset.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Settings {
     pub model: String,
@@ -122,7 +124,7 @@ pub enum LastWord {
     Finished,
 }
 
-/// How the client wants its answer. None of it changes what is generated.
+/// How the client wants its answer, and what the gateway has stored for it.
 #[derive(Clone, Debug, Default)]
 pub struct Delivery {
     pub stream: bool,
@@ -142,9 +144,14 @@ impl Request {
         self.settings.tools.iter().find(|tool| tool.name == name)
     }
 
-    /// Roughly the memory that it holds, in bytes.
+    /// Notes a part that cannot be carried.
+    pub(crate) fn omit(&mut self, part: impl Into<String>) {
+        self.omitted.insert(part.into());
+    }
+
+    /// Roughly the memory that its conversation and tools hold, in bytes.
     pub fn size(&self) -> usize {
-        self.measure(|url| url.escaped().len()) + self.items.len() * size_of::<Item>()
+        self.items.iter().map(Item::size).sum::<usize>() + self.settings.size()
     }
 
     /// A guess at the prompt's tokens, for use until the server has counted them.
@@ -152,10 +159,37 @@ impl Request {
         const BYTES_PER_TOKEN: usize = 4;
         const TOKENS_PER_IMAGE: usize = 1000;
         const TOKENS_PER_ITEM: usize = 4;
-        let bytes = self.measure(|_| TOKENS_PER_IMAGE * BYTES_PER_TOKEN);
-        (bytes / BYTES_PER_TOKEN + self.items.len() * TOKENS_PER_ITEM) as u64
+        let image = |_: &Text| TOKENS_PER_IMAGE * BYTES_PER_TOKEN;
+        let items: usize = self.items.iter().map(|item| item.measure(image)).sum();
+        ((items + self.settings.size()) / BYTES_PER_TOKEN + self.items.len() * TOKENS_PER_ITEM)
+            as u64
+    }
+}
+
+impl Settings {
+    fn size(&self) -> usize {
+        let tools = self.tools.iter().map(|tool| {
+            let description = tool.description.as_ref().map_or(0, |text| text.escaped().len());
+            tool.name.len() + description + tool.schema.as_str().len()
+        });
+        tools.chain(self.relayed.as_ref().map(Relayed::size)).sum()
+    }
+}
+
+impl Item {
+    /// Roughly the memory that it holds, in bytes.
+    pub fn size(&self) -> usize {
+        let names = match self {
+            Self::Call(call) => call.id.len(),
+            Self::Result(result) => {
+                result.call_id.len() + result.name.len() + size_of_val(&*result.content)
+            }
+            Self::System(_) | Self::User(_) | Self::Reasoning(_) | Self::Assistant(_) => 0,
+        };
+        size_of::<Self>() + names + self.measure(|url| url.escaped().len())
     }
 
+    /// The bytes that the model reads, with `image` for those of an image.
     fn measure(&self, image: impl Fn(&Text) -> usize) -> usize {
         let content = |content: &Content| match content {
             Content::Text(text) => text.escaped().len(),
@@ -164,30 +198,16 @@ impl Request {
                 chat_part.as_ref().map_or(0, |part| part.as_str().len())
             }
         };
-        let items = self.items.iter().map(|item| match item {
-            Item::System(text) | Item::Reasoning(text) | Item::Assistant(text) => {
+        match self {
+            Self::System(text) | Self::Reasoning(text) | Self::Assistant(text) => {
                 text.escaped().len()
             }
-            Item::User(part) => content(part),
-            Item::Call(call) => call.name.len() + call.arguments.as_str().len(),
-            Item::Result(result) => result.content.iter().map(content).sum(),
-        });
-        let tools = self.settings.tools.iter().map(|tool| {
-            let description = tool.description.as_ref().map_or(0, |text| text.escaped().len());
-            tool.name.len() + description + tool.schema.as_str().len()
-        });
-        items.chain(tools).chain(self.settings.relayed.as_ref().map(Relayed::size)).sum()
+            Self::User(part) => content(part),
+            Self::Call(call) => call.name.len() + call.arguments.as_str().len(),
+            Self::Result(result) => result.content.iter().map(content).sum(),
+        }
     }
 
-    /// Puts an earlier turn and its answer in front, as `previous_response_id` asks.
-    pub fn follow(&mut self, earlier: &Request, answer: &[Block]) {
-        let asked = earlier.items.iter().skip(earlier.delivery.instructions.into()).cloned();
-        let at = usize::from(self.delivery.instructions);
-        self.items.splice(at..at, asked.chain(answer.iter().map(Item::from)));
-    }
-}
-
-impl Item {
     pub fn call(&self) -> Option<&Call> {
         if let Self::Call(call) = self { Some(call) } else { None }
     }
@@ -240,36 +260,4 @@ impl Tool {
         let schema = schema.unwrap_or_else(|| json!({ "type": "object", "properties": {} }).into());
         Self { name, description, schema, strict, nested: None, free_form: false }
     }
-}
-
-/// For each call its result and that result's place: by id, or where there is none by name or order.
-pub(crate) fn pair<'a>(calls: &[&Call], run: &'a [Item]) -> Vec<Option<(usize, &'a ToolResult)>> {
-    let in_order = calls.iter().zip(run).enumerate().map_while(|(at, (call, item))| match item {
-        Item::Result(result) if !call.id.is_empty() && result.call_id == call.id => {
-            Some(Some((at, result)))
-        }
-        _ => None,
-    });
-    if in_order.clone().count() == calls.len() {
-        return in_order.collect();
-    }
-    let no_ids = calls.iter().all(|call| call.id.is_empty());
-    let mut waiting: HashMap<(&str, &str), Vec<_>> = HashMap::new();
-    for (at, item) in run.iter().enumerate().rev() {
-        if let Item::Result(result) = item {
-            let key = if result.call_id.is_empty() || no_ids {
-                ("", &*result.name)
-            } else {
-                (&*result.call_id, "")
-            };
-            waiting.entry(key).or_default().push((at, result));
-        }
-    }
-    let mut take = |key| waiting.get_mut(&key)?.pop();
-    let mut pairs = Vec::with_capacity(calls.len());
-    for call in calls {
-        let found = if call.id.is_empty() { None } else { take((&*call.id, "")) };
-        pairs.push(found.or_else(|| take(("", &*call.name))).or_else(|| take(("", ""))));
-    }
-    pairs
 }

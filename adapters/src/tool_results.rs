@@ -1,6 +1,7 @@
 //! What a request's history shows about the assistant's own tools: which failed, and what came next.
 
 use crate::json::Text;
+use crate::pairing::pair;
 use crate::request::{Call, Content, Item, Request, ToolResult};
 
 /// The part of an error that identifies it.
@@ -10,7 +11,7 @@ const RETRIES_COMPARED: usize = 64;
 
 /// One result among those that a request brings for the first time.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Outcome {
+pub struct ToolOutcome {
     /// The same whenever this result is sent again.
     pub key: u64,
     pub tool: String,
@@ -34,7 +35,7 @@ pub struct Failed {
 type Round<'a> = Vec<(&'a Call, &'a ToolResult, usize)>;
 
 /// The results of the last turn. Earlier requests have brought the others.
-pub fn latest(request: &Request) -> Vec<Outcome> {
+pub fn latest(request: &Request) -> Vec<ToolOutcome> {
     let mut rounds = rounds(&request.items);
     let last = rounds.next().unwrap_or_default();
     let before = if last.is_empty() { Vec::new() } else { rounds.next().unwrap_or_default() };
@@ -49,7 +50,7 @@ pub fn latest(request: &Request) -> Vec<Outcome> {
             failed.iter().position(|tried| same_tool(tried) && tried.0.arguments == call.arguments);
         let retried =
             unchanged.or_else(|| failed.iter().position(same_tool)).map(|at| failed.remove(at).1);
-        Outcome {
+        ToolOutcome {
             key: key(call, item),
             tool: request.tool(&call.name).map_or("(undeclared)", |tool| &tool.name).into(),
             failure: failure(call, result),
@@ -72,9 +73,13 @@ pub fn failures(request: &Request) -> Vec<Failed> {
         .collect()
 }
 
+/// A turn that was stored for `previous_response_id` has its hints already.
 pub fn add_hint(request: &mut Request, item: usize, hint: &str) {
-    if let Some(Item::Result(result)) = request.items.get_mut(item) {
-        result.content.push(Content::Text(Text::new(hint)));
+    let hint = Content::Text(Text::new(hint));
+    if let Some(Item::Result(result)) = request.items.get_mut(item)
+        && result.content.last() != Some(&hint)
+    {
+        result.content.push(hint);
     }
 }
 
@@ -85,7 +90,7 @@ fn rounds(mut items: &[Item]) -> impl Iterator<Item = Round<'_>> {
         let turn =
             items[..replies].iter().rposition(|item| !item.is_assistants()).map_or(0, |at| at + 1);
         let calls: Vec<_> = items[turn..replies].iter().filter_map(Item::call).collect();
-        let pairs = calls.iter().zip(crate::request::pair(&calls, &items[replies..]));
+        let pairs = calls.iter().zip(pair(&calls, &items[replies..]));
         let round = pairs
             .filter_map(|(call, found)| found.map(|(at, result)| (*call, result, replies + at)))
             .collect();

@@ -7,10 +7,10 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
 use crate::generation::{Budget, FailureMemory, Memory, PreviousResponses, Registry};
-use crate::http::Keys;
 use crate::observe::Observer;
+use crate::setup::Setup;
 use crate::store::Store;
-use crate::upstream::{Pool, Transport};
+use crate::upstream::Transport;
 
 pub struct Gateway {
     setup: RwLock<Arc<Setup>>,
@@ -24,23 +24,6 @@ pub struct Gateway {
     pub observer: Observer,
     /// Cancelled when the gateway stops taking new work.
     pub draining: CancellationToken,
-}
-
-/// All that a reload replaces. A generation keeps the one that it began with.
-pub struct Setup {
-    pub config: Config,
-    pub keys: Keys,
-    pub pool: Pool,
-}
-
-impl Setup {
-    fn new(config: Config, transport: &Arc<dyn Transport>, earlier: Option<&Pool>) -> Arc<Self> {
-        Arc::new(Self {
-            keys: Keys::new(&config.auth),
-            pool: Pool::new(&config, transport, earlier),
-            config,
-        })
-    }
 }
 
 impl Gateway {

@@ -1,8 +1,8 @@
 //! The runtime of one thread.
 //!
-//! Waking a thread costs more than translating a token. So a thread that is being woken again and
-//! again naps briefly before it looks at its sockets, and then handles all that has come in one go,
-//! as a network card coalesces interrupts. A thread with little to do never naps.
+//! Waking a thread and writing to a socket cost more than translating a token. So a thread that is
+//! woken again and again looks at its sockets only once per [`ROUND`], and handles all that has come
+//! in one go, as a network card coalesces interrupts. A thread with little to do never waits.
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
@@ -10,31 +10,51 @@ use std::time::{Duration, Instant};
 use tokio::runtime::{Builder, Runtime};
 
 /// The longest that this delays a token, apart from the system's timer slack.
-const NAP: Duration = Duration::from_micros(500);
-
-/// A wait that ends sooner shows that a nap would gather many events.
+const ROUND: Duration = Duration::from_millis(1);
+/// So many waits in a row that end this soon show a saturated thread.
 const AT_ONCE: Duration = Duration::from_micros(40);
-const IN_A_ROW: u32 = 4;
+const IN_A_ROW: u32 = 8;
+/// By default tokio looks at the sockets after every 61 polls, which cuts each round into slivers.
+const POLLS_PER_ROUND: u32 = 2048;
+/// How long freed memory is kept for the next request.
+const TIDY_AFTER: Duration = Duration::from_secs(10);
 
 thread_local! {
-    static WAITING_SINCE: Cell<Option<Instant>> = const { Cell::new(None) };
+    /// When the thread last began to wait, or to work.
+    static SINCE: Cell<Instant> = Cell::new(Instant::now());
     static WOKEN_AT_ONCE: Cell<u32> = const { Cell::new(0) };
+    static TIDY_DUE: Cell<bool> = const { Cell::new(false) };
 }
 
 pub fn build() -> std::io::Result<Runtime> {
-    let before_waiting = || {
-        if WOKEN_AT_ONCE.get() >= IN_A_ROW {
-            std::thread::sleep(NAP);
-        }
-        WAITING_SINCE.set(Some(Instant::now()));
-    };
-    let after_waiting = || {
-        let at_once = WAITING_SINCE.get().is_some_and(|since| since.elapsed() < AT_ONCE);
-        WOKEN_AT_ONCE.set(if at_once { WOKEN_AT_ONCE.get().saturating_add(1) } else { 0 });
-    };
     Builder::new_current_thread()
         .enable_all()
+        .event_interval(POLLS_PER_ROUND)
         .on_thread_park(before_waiting)
         .on_thread_unpark(after_waiting)
         .build()
+}
+
+fn before_waiting() {
+    if WOKEN_AT_ONCE.get() >= IN_A_ROW {
+        std::thread::sleep(ROUND.saturating_sub(SINCE.get().elapsed()));
+    }
+    SINCE.set(Instant::now());
+}
+
+fn after_waiting() {
+    let now = Instant::now();
+    let at_once = now - SINCE.replace(now) < AT_ONCE;
+    WOKEN_AT_ONCE.set(if at_once { WOKEN_AT_ONCE.get().saturating_add(1) } else { 0 });
+    if !TIDY_DUE.replace(true) {
+        tokio::spawn(tidy());
+    }
+}
+
+/// The allocator returns memory to the system only while it is in use, so an idle thread would keep
+/// its peak. Only work sets this off: at rest no timer runs.
+async fn tidy() {
+    tokio::time::sleep(TIDY_AFTER).await;
+    mimalloc::collect(true);
+    TIDY_DUE.set(false);
 }

@@ -56,8 +56,10 @@ def samples(language: str) -> list[str]:
 def test_every_config_sample_in_the_docs_loads(sample, tmp_path):
     (tmp_path / "config.toml").write_text(sample)
     (tmp_path / "keys.txt").write_text("a-key\n")
-    env = {name: "a-key" for name in re.findall(r'env = "(\w+)"', sample)} | {"HOME": tmp_path}
-    subprocess.run([BINARY, "report", "--config", tmp_path / "config.toml"], env=env, check=True)
+    env = {name: "a-key" for name in re.findall(r'env = "(\w+)"', sample)}
+    argv = [BINARY, "serve", "--config", tmp_path / "config.toml", "--listen", str(free_port())]
+    with Process([*argv, "--upstream", f"127.0.0.1:{free_port()}"], env=env) as gateway:
+        until(lambda: "listens on" in gateway.log, 5)
 
 
 def commands():

@@ -3,6 +3,7 @@
 import json
 from functools import partial
 
+import openai
 import pytest
 
 from support.parrot import CALLED, TOOLS, TWO_CALLS, filler
@@ -46,7 +47,7 @@ def test_an_overflow_is_a_400_that_makes_clients_compact(front, dialect):
 
 
 def test_the_real_context_is_listed_and_a_first_turn_of_6000_tokens_fits(front):
-    assert json.loads(fetch(f"{front.url}/v1/models"))["data"][0]["context_length"] == 8192
+    assert json.loads(fetch(f"{front.url}/v1/models/parrot"))["context_length"] == 8192
     one_token = partial(limit_tokens, "chat", tokens=1)
     answer = ask(front.url, "chat", filler(6000), tools={}, edit=one_token)
     assert answer.error is None and answer.usage[0] > 6000
@@ -65,6 +66,26 @@ def test_autocomplete_is_relayed(front):
     body = {"model": "any", "prompt": "One two three", "max_tokens": 3, "stream": True}
     wire = send(front.port, "/v1/completions", body)
     assert wire.status == 200 and "".join(e["choices"][0]["text"] for e in wire.events)
+
+
+def test_autocomplete_that_is_too_long_is_refused_and_not_shortened(front):
+    body = {"model": "any", "prompt": filler(9000), "max_tokens": 1}
+    wire = send(front.port, "/v1/completions", body)
+    assert wire.status == 400 and "prompt is too long" in wire.text
+
+
+def test_embeddings_from_ollama_are_its_own_but_never_of_a_shortened_text():
+    def embed(url, text, **options):
+        client = openai.OpenAI(base_url=f"{url}/v1", api_key="a", max_retries=0)
+        return client.embeddings.create(model="minilm", input=text, **options)
+
+    with real_server("ollama") as server, Gateway(server.url) as gateway:
+        for options in ({}, {"encoding_format": "float", "dimensions": 8}):
+            straight, through = (embed(s.url, ["a", "b"], **options) for s in (server, gateway))
+            assert through == straight
+        assert embed(server.url, filler(2000)).usage.prompt_tokens < 1000
+        with pytest.raises(openai.BadRequestError, match="prompt is too long"):
+            embed(gateway.url, filler(2000))
 
 
 def test_doctor_tries_the_model_and_says_what_to_do(front):

@@ -147,14 +147,31 @@ def test_out_of_descriptors_it_refuses_quickly_and_running_streams_go_on(scripte
 
 
 @pytest.mark.parametrize(
-    "settings, status", [('limits.request_body = "1MB"', b"413"), ('auth.keys = ["a"]', b"401")]
+    "settings, path, status",
+    [
+        ('limits.request_body = "1MB"', b"/v1/messages", b"413"),
+        ('auth.keys = ["a"]', b"/v1/messages", b"401"),
+        ("", b"/v1/v1/messages", b"404"),
+    ],
 )
-def test_a_client_that_sends_all_before_it_reads_still_gets_its_refusal(scripted, settings, status):
+def test_a_client_that_sends_before_it_reads_gets_its_refusal(scripted, settings, path, status):
     with Gateway(scripted.url, settings=settings) as gateway:
         with socket.create_connection(("127.0.0.1", gateway.port)) as client:
-            client.sendall(b"POST /v1/messages HTTP/1.1\r\ncontent-length: 30000000\r\n\r\n")
+            client.sendall(b"POST %s HTTP/1.1\r\ncontent-length: 30000000\r\n\r\n" % path)
             client.sendall(bytes(30_000_000))
             assert client.recv(99).split()[1] == status
+
+
+def test_the_configs_key_goes_to_no_other_address_and_report_needs_no_key(scripted):
+    settings = 'auth.admin_keys = ["admin"]'
+    with (
+        Gateway(scripted.url, settings=settings) as own,
+        Gateway(settings=settings + f'\nupstream = [{{ url = "{scripted.url}" }}]') as other,
+    ):
+        assert own.command("status").returncode == 0
+        assert "wants a key" in own.command("status", "--url", other.url).stderr
+        own.configure('auth.keys = [{ env = "NOT_SET" }]')
+        assert own.command("report").returncode == 0
 
 
 def test_an_https_upstream_gets_its_own_key_and_must_be_trusted(tmp_path):

@@ -17,6 +17,8 @@
 #   {"name": "get_time", "arguments": {}}
 #   </tool_call>
 #
+# Ollama also has the embedding model "minilm", which is all-MiniLM-L6-v2.
+#
 # The copy is not always faithful (it can skip one of two near-identical calls),
 # so try a new message by hand first. Use temperature 0 and a token limit.
 set -euo pipefail
@@ -87,6 +89,8 @@ install() {
   [ -x "$dir/hub/bin/hf" ] || { python3 -m venv "$dir/hub" && "$dir/hub/bin/pip" install -q huggingface_hub; }
   "$dir/hub/bin/hf" download --quiet --local-dir "$dir/weights" HuggingFaceTB/SmolLM2-135M-Instruct \
     config.json generation_config.json tokenizer.json tokenizer_config.json model.safetensors >/dev/null
+  "$dir/hub/bin/hf" download --quiet --local-dir "$dir/minilm" sentence-transformers/all-MiniLM-L6-v2 \
+    config.json modules.json 1_Pooling/config.json tokenizer.json tokenizer_config.json model.safetensors >/dev/null
   write_templates
 
   # Ollama converts the weights to GGUF, and llama-server reads the same file.
@@ -95,6 +99,8 @@ install() {
   trap "kill $!; wait" EXIT
   curl -sf -o /dev/null --retry 30 --retry-delay 1 --retry-connrefused "http://$OLLAMA_HOST/api/version"
   "$ollama" create parrot -q q8_0 -f "$dir/Modelfile" 2>>"$dir/install.log"
+  echo 'FROM ./minilm' >"$dir/Modelfile.minilm"
+  "$ollama" create minilm -f "$dir/Modelfile.minilm" 2>>"$dir/install.log"
   ln -f "$("$ollama" show parrot --modelfile | sed -n 's/^FROM //p')" "$dir/parrot.gguf"
 }
 

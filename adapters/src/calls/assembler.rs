@@ -3,7 +3,7 @@
 use crate::json::{self, Class, Lexer};
 use crate::{Failure, FailureKind};
 
-pub const MAX_CALLS: usize = 1024;
+const MAX_CALLS: usize = 1024;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Fragment<'a> {
@@ -11,6 +11,24 @@ pub struct Fragment<'a> {
     pub id: Option<&'a str>,
     pub name: Option<&'a str>,
     pub arguments: &'a str,
+}
+
+impl Fragment<'_> {
+    pub(crate) fn size(self) -> usize {
+        [self.id, self.name, Some(self.arguments)].into_iter().flatten().map(str::len).sum()
+    }
+
+    fn opens_object(self) -> bool {
+        self.arguments.trim_start().starts_with('{')
+    }
+}
+
+pub fn check_count(calls: usize) -> Result<(), Failure> {
+    if calls > MAX_CALLS {
+        let message = format!("the model made over {MAX_CALLS} tool calls in one turn");
+        return Err(Failure::new(FailureKind::OutputTooLarge, message));
+    }
+    Ok(())
 }
 
 /// A call as the model wrote it.
@@ -100,10 +118,7 @@ impl Assembler {
     }
 
     fn open(&mut self, fragment: Fragment, earlier: Option<usize>) -> Result<usize, Failure> {
-        if self.slots.len() == MAX_CALLS {
-            let message = format!("the model made over {MAX_CALLS} tool calls in one turn");
-            return Err(Failure::new(FailureKind::OutputTooLarge, message));
-        }
+        check_count(self.slots.len() + 1)?;
         let repeats = |slot: &Slot| {
             (slot.ids_vary || !slot.has_other_id(fragment))
                 && fragment.name == Some(&slot.call.name)
@@ -121,40 +136,48 @@ impl Slot {
 
     /// Whether the fragment goes on with this call, and does not start the next.
     fn takes(&mut self, fragment: Fragment, declared: impl Fn(&str) -> bool) -> bool {
-        let (bare, opens_object) =
-            (fragment.arguments.is_empty(), fragment.arguments.trim_start().starts_with('{'));
         if fragment.id.is_none() && fragment.name.is_none() {
             return true;
         }
-        let (whole, begun) = (self.is_whole(), !self.call.arguments.is_empty());
-        let could_be_next = whole && (opens_object || bare);
+        let whole = self.is_whole();
+        let could_be_next = whole && (fragment.opens_object() || fragment.arguments.is_empty());
         match fragment.name {
             None => !(self.has_other_id(fragment) && could_be_next),
-            // Some servers put a fresh id on every fragment of one call.
             Some(name) if self.has_other_id(fragment) => {
-                let fits = !opens_object
-                    || self.lexer.in_string
-                    || self.awaits_value()
-                    || (!begun && fragment.index.is_some());
-                name == self.call.name && !bare && !whole && fits
+                name == self.call.name && !whole && self.goes_on_under_a_fresh_id(fragment)
             }
             Some(_) if self.call.name.is_empty() => true,
-            // A name may come in pieces, but only under one index and before the arguments.
-            Some(name) if name != self.call.name => {
-                let unnumbered =
-                    fragment.index.is_some() && (fragment.id.is_none() || self.id.is_none());
-                let joined = [&self.call.name, name].concat();
-                !begun
-                    && (declared(&joined)
-                        || (unnumbered && !opens_object && !declared(&self.call.name)))
-            }
-            Some(_) if !could_be_next => true,
-            Some(_) => {
-                let placeholder = self.latest() == "{}" && fragment.id.is_some();
-                let identified = fragment.index.is_some() || fragment.id.is_some();
-                placeholder || (identified && json::same_value(self.latest(), fragment.arguments))
-            }
+            Some(name) if name != self.call.name => self.is_piece_of_name(name, fragment, declared),
+            Some(_) => !could_be_next || self.is_restated_by(fragment),
         }
+    }
+
+    /// Some servers put the name and a fresh id on every fragment of one call. Then a fragment
+    /// starts the next call only if it opens an object where none can stand.
+    fn goes_on_under_a_fresh_id(&self, fragment: Fragment) -> bool {
+        let first_arguments = self.call.arguments.is_empty() && fragment.index.is_some();
+        let brace_fits = self.lexer.in_string || self.awaits_value() || first_arguments;
+        !fragment.arguments.is_empty() && (!fragment.opens_object() || brace_fits)
+    }
+
+    /// A name may come as `get_` and `weather`, but only under one index and before the arguments.
+    fn is_piece_of_name(
+        &self,
+        piece: &str,
+        fragment: Fragment,
+        declared: impl Fn(&str) -> bool,
+    ) -> bool {
+        let same_place = fragment.index.is_some() && (fragment.id.is_none() || self.id.is_none());
+        let unfinished = same_place && !fragment.opens_object() && !declared(&self.call.name);
+        self.call.arguments.is_empty()
+            && (unfinished || declared(&[&self.call.name, piece].concat()))
+    }
+
+    /// Some servers send a whole call a second time, or `{}` first and the arguments after it.
+    fn is_restated_by(&self, fragment: Fragment) -> bool {
+        let placeholder = self.latest() == "{}" && fragment.id.is_some();
+        let identified = fragment.index.is_some() || fragment.id.is_some();
+        placeholder || (identified && json::same_value(self.latest(), fragment.arguments))
     }
 
     fn add(&mut self, fragment: Fragment) {

@@ -3,18 +3,14 @@
 use std::sync::Arc;
 
 use super::validate::{Schema, Verdict};
-use super::{Mend, RawCall, Shape, mend_syntax};
+use super::{Mend, RawCall, Shape, mend_syntax, replacement};
 use crate::answer::{Answer, Block, Finish, StopReason, Usage};
 use crate::json::{self, Text};
 use crate::request::{Call, Content, Item, Request, ToolResult};
-use crate::turn::Rules;
-use crate::{Failure, FailureKind};
+use crate::{Failure, FailureKind, Rules};
 
 /// Each question is a generation, so a turn full of bad calls does not get one for each.
 const QUESTIONS_PER_TURN: usize = 4;
-
-const WHOLLY: usize = 100;
-const VALUES_COMPARED: usize = 32;
 
 /// What a turn leaves for the checkpoint.
 pub struct Ending {
@@ -35,14 +31,14 @@ pub struct Checkpoint {
     ending: Ending,
 }
 
-struct Checked {
-    call: RawCall,
-    fault: Option<Fault>,
+pub(super) struct Checked {
+    pub call: RawCall,
+    pub fault: Option<Fault>,
     asked: usize,
 }
 
 #[derive(PartialEq)]
-enum Fault {
+pub(super) enum Fault {
     Malformed(String),
     /// Well-formed, but no declared tool takes it.
     OffSchema(String),
@@ -56,14 +52,14 @@ impl Checkpoint {
         let check = |(position, call): (usize, RawCall)| {
             // Only the last call can have been cut before its arguments began.
             let begun = position + 1 == count || !call.arguments.is_empty();
-            let open = || {
+            let unclosed = || {
                 begun
                     && json::Lexer::default().close(&call.arguments).is_none()
                     && !json::is_valid(&call.arguments)
             };
             let fault = match ending.reason {
-                StopReason::Length | StopReason::Filtered if open() => Fault::Cut,
-                StopReason::Sequence(_) if open() => {
+                StopReason::Length | StopReason::Filtered if unclosed() => Fault::Cut,
+                StopReason::Sequence(_) if unclosed() => {
                     Fault::Malformed("a stop sequence cut it off".into())
                 }
                 _ => return check(call, &request, &mut ending.mends),
@@ -82,20 +78,21 @@ impl Checkpoint {
         {
             return None;
         }
-        let mut faults = self.calls.iter().enumerate().filter_map(|(at, checked)| {
-            let (Fault::Malformed(why) | Fault::OffSchema(why)) = checked.fault.as_ref()? else {
-                return None;
-            };
-            let held =
-                checked.call.arguments.len() <= self.rules.hold && !(at == 0 && self.ending.flowed);
-            Some((at, why, held && checked.asked < self.rules.reask))
-        });
-        // With one call lost for good the turn fails, whatever becomes of the others.
-        let lost = |at: usize| matches!(self.calls[at].fault, Some(Fault::Malformed(_)));
-        if faults.clone().any(|(at, _, open)| !open && lost(at)) {
-            return None;
+        let mut first = None;
+        for (at, Checked { call, fault, asked }) in self.calls.iter().enumerate() {
+            let held = call.arguments.len() <= self.rules.hold && !(at == 0 && self.ending.flowed);
+            match fault {
+                Some(Fault::Malformed(why) | Fault::OffSchema(why))
+                    if held && *asked < self.rules.reask =>
+                {
+                    first.get_or_insert((at, why.as_str()));
+                }
+                // With one call lost for good the turn fails, whatever becomes of the others.
+                Some(Fault::Malformed(_)) => return None,
+                Some(Fault::OffSchema(_) | Fault::Cut) | None => {}
+            }
         }
-        faults.find(|&(.., open)| open).map(|(at, why, _)| (at, why.as_str()))
+        first
     }
 
     /// The request that asks for one bad call again. It extends the prompt, so the cache holds.
@@ -135,41 +132,11 @@ impl Checkpoint {
         let Some(second) = second else { return self.ending.mends.push(Mend::AskedInVain) };
         self.ending.usage += second.ending.usage;
 
-        let (original, siblings) =
-            (&self.calls[bad], self.calls.iter().enumerate().filter(|(at, _)| *at != bad));
-        let declared = self.request.tool(&original.call.name).is_some();
-        let stands_in = |new: &Checked| {
-            let copies = |old: &Checked| {
-                let kept = likeness(&old.call, &new.call);
-                // A sibling may come back with a parameter added or corrected.
-                let resembles = kept > likeness(&original.call, &new.call)
-                    && (kept == WHOLLY || old.fault.is_some());
-                old.call.name == new.call.name
-                    && (resembles || json::same_value(&old.call.arguments, &new.call.arguments))
-            };
-            // A call to another tool is a new plan, which the model can make in its next turn.
-            (!declared || new.call.name == original.call.name)
-                && !siblings.clone().any(|(_, old)| copies(old))
-        };
-        let better = |new: &Checked| {
-            matches!(
-                (&new.fault, &original.fault),
-                (None, _) | (Some(Fault::OffSchema(_)), Some(Fault::Malformed(_)))
-            )
-        };
-        let best =
-            second.calls.into_iter().filter(|new| stands_in(new) && better(new)).min_by_key(
-                |new| (new.fault.is_some(), WHOLLY - likeness(&original.call, &new.call)),
-            );
+        let best = replacement::choose(second.calls, &self.calls, bad, &self.request);
         self.ending.mends.push(if best.is_some() { Mend::AskedAgain } else { Mend::AskedInVain });
         if let Some(new) = best {
             self.calls[bad] = Checked { asked: self.calls[bad].asked, ..new };
         }
-    }
-
-    /// The tokens of all tries so far.
-    pub fn usage(&self) -> Usage {
-        self.ending.usage
     }
 
     /// Appends the calls to the answer and returns its finish, or else adds none of them.
@@ -215,17 +182,6 @@ impl Checkpoint {
         };
         Ok(Finish { reason, usage })
     }
-}
-
-/// The percentage of `old`'s string values that `new` has too. `old` need not parse.
-fn likeness(old: &RawCall, new: &RawCall) -> usize {
-    let pieces: Vec<_> = old.arguments.split('"').chain([""]).collect();
-    let values = pieces[1..].chunks_exact(2).filter(|pair| !pair[1].trim_start().starts_with(':'));
-    let kept = values
-        .clone()
-        .take(VALUES_COMPARED)
-        .filter(|pair| new.arguments.contains(&format!("\"{}\"", pair[0])));
-    WHOLLY * kept.count() / values.take(VALUES_COMPARED).count().max(1)
 }
 
 fn check(mut call: RawCall, request: &Request, mends: &mut Vec<Mend>) -> Checked {

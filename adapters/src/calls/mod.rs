@@ -4,13 +4,12 @@ mod assembler;
 mod checkpoint;
 mod flow;
 mod repair;
+mod replacement;
 mod retype;
 mod validate;
 
-use serde::Serialize;
-
 pub use assembler::Fragment;
-pub(crate) use assembler::{Assembler, RawCall};
+pub(crate) use assembler::{Assembler, RawCall, check_count};
 pub use checkpoint::Checkpoint;
 pub(crate) use checkpoint::{Ending, declared_name};
 pub(crate) use flow::Flow;
@@ -18,8 +17,7 @@ pub(crate) use repair::mend_syntax;
 pub(crate) use retype::Shape;
 
 /// Something done to a call, or found out about it, for the generation's record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, strum::IntoStaticStr)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::EnumIter)]
 #[strum(serialize_all = "snake_case")]
 pub enum Mend {
     Name,
@@ -40,4 +38,23 @@ pub enum Mend {
     Unchecked,
     /// The token limit struck inside it.
     Cut,
+}
+
+impl Mend {
+    /// It turned a bad call into a good one.
+    pub fn is_repair(self) -> bool {
+        match self {
+            Self::Name
+            | Self::Retyped
+            | Self::DoubleEncoding
+            | Self::ControlCharacter
+            | Self::TrailingComma
+            | Self::DoubledObject
+            | Self::MissingBrace
+            | Self::RescuedFromText
+            | Self::RescuedFromReasoning
+            | Self::AskedAgain => true,
+            Self::AskedInVain | Self::OffSchema | Self::Unchecked | Self::Cut => false,
+        }
+    }
 }

@@ -1,5 +1,7 @@
 //! Request fields that several dialects spell alike.
 
+use std::collections::HashSet;
+
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -34,6 +36,9 @@ const SAMPLING: &[&str] = &[
     "chat_template_kwargs",
 ];
 
+const EXPECTED_CHOICE: &str =
+    "tool_choice: expected auto, none, required, or a function with its name";
+
 pub fn shapes_the_answer((name, value): &(String, Value)) -> bool {
     !value.is_null() && !METADATA.contains(&name.as_str())
 }
@@ -44,7 +49,7 @@ pub fn keep_sampling(rest: Map<String, Value>, request: &mut Request) {
         if SAMPLING.contains(&name.as_str()) {
             request.settings.options.insert(name, value);
         } else {
-            request.omitted.insert(name);
+            request.omit(name);
         }
     }
 }
@@ -66,38 +71,37 @@ pub fn token_limit(limit: Option<f64>) -> Option<u64> {
 
 /// OpenAI's `tool_choice`, in its Chat or its Responses spelling.
 pub fn tool_choice(choice: Option<Value>, request: &mut Request) -> Result<(), Failure> {
-    let name = |choice: &Value| {
-        let bare = choice.get("function").unwrap_or(choice)["name"].as_str()?;
-        Some(flat_name(choice["namespace"].as_str(), bare.into()))
-    };
     let Some(choice) = choice else { return Ok(()) };
+    // Chat nests what Responses has at the top.
     let subset = choice.get("allowed_tools").unwrap_or(&choice);
-    let allowed =
-        subset["tools"].as_array().map(|tools| tools.iter().filter_map(name).collect::<Vec<_>>());
-    request
-        .settings
-        .tools
-        .retain(|tool| allowed.as_ref().is_none_or(|allowed| allowed.contains(&tool.name)));
-    request.settings.tool_choice = match (
-        subset.get("mode").unwrap_or(subset).as_str(),
-        name(&choice),
-        choice["type"].as_str(),
-    ) {
-        (Some("auto"), ..) | (None, _, Some("allowed_tools")) => ToolChoice::Auto,
-        (Some("none"), ..) => ToolChoice::None,
-        (Some("required"), ..) => ToolChoice::Required,
-        (_, Some(name), _) => ToolChoice::Named(name),
-        (.., Some(hosted)) if hosted != "function" => {
-            request.omitted.insert("tool_choice".into());
-            ToolChoice::Auto
+    if let Some(allowed) = subset["tools"].as_array() {
+        let allowed: HashSet<_> = allowed.iter().filter_map(named_tool).collect();
+        request.settings.tools.retain(|tool| allowed.contains(&tool.name));
+    }
+    request.settings.tool_choice = if let Some(mode) = subset.get("mode").unwrap_or(subset).as_str()
+    {
+        match mode {
+            "auto" => ToolChoice::Auto,
+            "none" => ToolChoice::None,
+            "required" => ToolChoice::Required,
+            _ => return Err(Failure::invalid(EXPECTED_CHOICE)),
         }
-        _ => {
-            return Err(Failure::invalid(
-                "tool_choice: expected auto, none, required, or a function with its name",
-            ));
+    } else if let Some(name) = named_tool(&choice) {
+        ToolChoice::Named(name)
+    } else {
+        match choice["type"].as_str() {
+            None | Some("function") => return Err(Failure::invalid(EXPECTED_CHOICE)),
+            Some("allowed_tools") => {}
+            Some(_hosted) => request.omit("tool_choice"),
         }
+        ToolChoice::Auto
     };
     Ok(())
+}
+
+fn named_tool(choice: &Value) -> Option<String> {
+    let bare = choice.get("function").unwrap_or(choice)["name"].as_str()?;
+    Some(flat_name(choice["namespace"].as_str(), bare.into()))
 }
 
 /// The one name by which the model knows a tool inside a namespace.
@@ -183,7 +187,7 @@ pub fn function_tools(
             (None, None | Some("function")) => {
                 return Err(Failure::invalid("tools: missing field `function`"));
             }
-            (None, Some(kind)) => drop(request.omitted.insert(format!("tool {kind}"))),
+            (None, Some(kind)) => request.omit(format!("tool {kind}")),
         }
     }
     Ok(())

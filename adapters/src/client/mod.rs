@@ -59,19 +59,23 @@ impl Dialect {
     }
 
     pub fn decode(self, body: &[u8]) -> Result<Request, Failure> {
-        match self {
+        let mut request = match self {
             Self::Chat => chat::request::decode(body),
             Self::Messages => messages::request::decode(body),
             Self::Responses => responses::request::decode(body),
             Self::Ollama => ollama::request::decode(body),
-        }
+        }?;
+        // It is held for as long as its generation runs.
+        request.items.shrink_to_fit();
+        request.settings.tools.shrink_to_fit();
+        Ok(request)
     }
 
     fn encoder(self, reply: Reply) -> Box<dyn Encoder> {
+        if let Some(path) = reply.request.settings.relayed.as_ref().map(|relayed| relayed.path) {
+            return Box::new(relayed::RelayEncoder::new(path, reply));
+        }
         match self {
-            _ if reply.request.settings.relayed.is_some() => {
-                Box::new(relayed::RelayEncoder::new(self, reply))
-            }
             Self::Chat => Box::new(chat::events::ChatEncoder::new(reply)),
             Self::Messages => Box::new(messages::events::MessagesEncoder::new(reply)),
             Self::Responses => Box::new(responses::events::ResponsesEncoder::new(reply)),

@@ -5,20 +5,21 @@ use serde_json::{Value, json};
 use super::{Dialect, Encoder, Reply};
 use crate::answer::{Block, Event, Finish};
 use crate::json::put;
+use crate::relay::Path;
 
 pub struct RelayEncoder {
-    dialect: Dialect,
+    path: Path,
     reply: Reply,
 }
 
 impl RelayEncoder {
-    pub fn new(dialect: Dialect, reply: Reply) -> Self {
-        Self { dialect, reply }
+    pub fn new(path: Path, reply: Reply) -> Self {
+        Self { path, reply }
     }
 
     fn frame(&self, out: &mut Vec<u8>, json: impl FnOnce(&mut Vec<u8>)) {
         let (before, after) =
-            if self.dialect == Dialect::Ollama { ("", "\n") } else { ("data: ", "\n\n") };
+            if self.path.dialect() == Dialect::Ollama { ("", "\n") } else { ("data: ", "\n\n") };
         out.extend_from_slice(before.as_bytes());
         json(out);
         out.extend_from_slice(after.as_bytes());
@@ -31,8 +32,9 @@ impl Encoder for RelayEncoder {
     fn event(&mut self, event: Event, out: &mut Vec<u8>) {
         match event {
             Event::Delta { text, .. } => out.extend_from_slice(text.as_bytes()),
-            Event::Fail(failure) => self
-                .frame(out, |out| self.dialect.error(failure, Some(&self.reply.generation), out)),
+            Event::Fail(failure) => self.frame(out, |out| {
+                self.path.dialect().error(failure, Some(&self.reply.generation), out)
+            }),
             Event::Open { .. } | Event::Close { .. } | Event::Finish { .. } => {}
         }
     }
@@ -41,13 +43,15 @@ impl Encoder for RelayEncoder {
         let Reply { generation, created, request } = &self.reply;
         let model = &request.settings.model;
         let chunk = |object: &str, choice: Value| json!({ "id": generation, "object": object, "created": created, "model": model, "choices": [choice] });
-        let nothing = match request.settings.relayed.as_ref().map(|relayed| relayed.path) {
-            Some("/api/generate") => json!({ "model": model, "response": "", "done": false }),
-            Some("/infill") => json!({ "content": "", "stop": false }),
-            Some("/v1/completions") => {
+        let nothing = match self.path {
+            Path::Generate | Path::Embed => {
+                json!({ "model": model, "response": "", "done": false })
+            }
+            Path::Infill => json!({ "content": "", "stop": false }),
+            Path::Completions => {
                 chunk("text_completion", json!({ "index": 0, "text": "", "finish_reason": null }))
             }
-            _ => chunk(
+            Path::Chat | Path::Embeddings | Path::Rerank => chunk(
                 "chat.completion.chunk",
                 json!({ "index": 0, "delta": {}, "finish_reason": null }),
             ),

@@ -15,14 +15,14 @@ use serde_json::value::RawValue;
 pub(crate) use lexer::{Class, Lexer};
 pub(crate) use memo::Memo;
 pub use read::parse;
-pub(crate) use read::{Blocks, Members, Parts, mend_surrogates};
+pub(crate) use read::{ListOrText, Members, TextOrJson, TextOrList, mend_surrogates};
 pub(crate) use write::{ToJson, list, put, put_object};
 
 /// The deepest nesting that is accepted. It is also `serde_json`'s own limit.
 pub const MAX_DEPTH: usize = 128;
 
 /// A string in its JSON-escaped form, without the quotes.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Text(String);
 
 impl Text {
@@ -88,14 +88,11 @@ impl Json {
         &self.0
     }
 
-    /// The string that this is, or else itself.
-    pub fn into_text(mut self) -> Result<Text, Self> {
-        if !self.0.starts_with('"') {
-            return Err(self);
+    fn from_raw<E: Error>(raw: &RawValue) -> Result<Self, E> {
+        if too_deep(raw.get()) {
+            return Err(E::custom(format!("nested deeper than {MAX_DEPTH}")));
         }
-        self.0.pop();
-        self.0.remove(0);
-        Ok(Text(self.0))
+        Ok(Self(raw.get().to_owned()))
     }
 
     /// `None` for the few documents that `Value` cannot hold, such as `1e400`.
@@ -118,11 +115,7 @@ impl PartialEq for Json {
 
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let raw = <&RawValue>::deserialize(deserializer)?.get();
-        if too_deep(raw) {
-            return Err(Error::custom(format!("nested deeper than {MAX_DEPTH}")));
-        }
-        Ok(Self(raw.to_owned()))
+        Self::from_raw(<&RawValue>::deserialize(deserializer)?)
     }
 }
 

@@ -10,7 +10,7 @@ use serde::de::{DeserializeOwned, Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::Text;
+use super::{Json, Text};
 use crate::Failure;
 
 pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Failure> {
@@ -56,12 +56,12 @@ pub fn mend_surrogates(json: &str) -> Cow<'_, str> {
 }
 
 /// A list, or a string that stands for a list of one. For fields that are mostly lists.
-pub struct Blocks<T>(pub Vec<T>);
+pub struct ListOrText<T>(pub Vec<T>);
 
-/// Like [`Blocks`], for fields that are mostly long strings: those are copied unparsed.
-pub struct Parts<T>(pub Vec<T>);
+/// Like [`ListOrText`], for fields that are mostly long strings: those are copied unparsed.
+pub struct TextOrList<T>(pub Vec<T>);
 
-impl<'de, T: Deserialize<'de> + From<Text>> Deserialize<'de> for Blocks<T> {
+impl<'de, T: Deserialize<'de> + From<Text>> Deserialize<'de> for ListOrText<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct Either<T>(PhantomData<T>);
 
@@ -85,12 +85,30 @@ impl<'de, T: Deserialize<'de> + From<Text>> Deserialize<'de> for Blocks<T> {
     }
 }
 
-impl<'de, T: Deserialize<'de> + From<Text>> Deserialize<'de> for Parts<T> {
+impl<'de, T: Deserialize<'de> + From<Text>> Deserialize<'de> for TextOrList<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let raw = <&RawValue>::deserialize(deserializer)?;
         match Text::from_raw(raw) {
             Some(text) => Ok(Self(vec![text.into()])),
-            None => Blocks::deserialize(raw).map(|blocks| Self(blocks.0)).map_err(Error::custom),
+            None => {
+                ListOrText::deserialize(raw).map(|blocks| Self(blocks.0)).map_err(Error::custom)
+            }
+        }
+    }
+}
+
+/// A tool's result: mostly a long string, and for a hosted tool of any shape.
+pub enum TextOrJson {
+    Text(Text),
+    Json(Json),
+}
+
+impl<'de> Deserialize<'de> for TextOrJson {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let raw = <&RawValue>::deserialize(deserializer)?;
+        match Text::from_raw(raw) {
+            Some(text) => Ok(Self::Text(text)),
+            None => Json::from_raw(raw).map(Self::Json),
         }
     }
 }

@@ -47,7 +47,8 @@ impl Code {
                 return;
             }
             b' ' | b'\t' | b'\r' if self.line_opener.is_none() => {
-                return self.indent += if byte == b'\t' { CODE_INDENT } else { 1 };
+                self.indent += if byte == b'\t' { CODE_INDENT } else { 1 };
+                return;
             }
             _ => {}
         }

@@ -44,17 +44,32 @@ pub enum Spelling {
 pub const UNMARKED: &[Step] = &[BareEnvelope, Maybe(";")];
 
 pub const FORMATS: &[&[Step]] = &[
-    // Hermes, and Qwen up to 3.
-    &[Word("<tool_call>"), Envelope, Word("</tool_call>")],
-    // Qwen3-Coder and later.
+    // Hermes, Qwen up to 3, and Granite, which has no closing tag.
+    &[Word("<tool_call>"), Envelope, Maybe("</tool_call>")],
+    &[Word("<|tool_call|>"), Envelope],
+    // Nemotron Nano 2.
+    &[Word("<TOOLCALL>"), Envelope, Word("</TOOLCALL>")],
+    // Qwen3-Coder and later, and Seed-OSS.
     &[
         Maybe("<tool_call>"),
+        Maybe("<seed:tool_call>"),
         Word("<function="),
         Name,
         Word(">"),
         Pairs(QWEN),
         Word("</function>"),
         Maybe("</tool_call>"),
+        Maybe("</seed:tool_call>"),
+    ],
+    // MiniMax M2.
+    &[
+        Maybe("<minimax:tool_call>"),
+        Word("<invoke name=\""),
+        Name,
+        Word("\">"),
+        Pairs(MINIMAX),
+        Word("</invoke>"),
+        Maybe("</minimax:tool_call>"),
     ],
     // GLM.
     &[Word("<tool_call>"), Name, Pairs(GLM), Word("</tool_call>")],
@@ -64,7 +79,7 @@ pub const FORMATS: &[&[Step]] = &[
     // Llama 3.
     &[Word("<|python_tag|>"), Envelope, Maybe(";"), Maybe("<|eom_id|>")],
     &[Word("<function="), Name, Word(">"), Object, Word("</function>")],
-    // DeepSeek 3 and R1, 3.1, and DSML since 3.2.
+    // DeepSeek 3 and R1, 3.1, and the DSML of 3.2 and 4.
     &[
         Maybe("<｜tool▁calls▁begin｜>"),
         Word("<｜tool▁call▁begin｜>"),
@@ -96,6 +111,16 @@ pub const FORMATS: &[&[Step]] = &[
         Maybe("</｜DSML｜function_calls>"),
         Maybe("</｜DSML｜tool_calls>"),
     ],
+    // DeepSeek 4.1 has a space in each tag.
+    &[
+        Maybe("<｜DSML｜ calls>"),
+        Word("<｜DSML｜ invoke name=\""),
+        Name,
+        Word("\">"),
+        Pairs(SPACED_DSML),
+        Word("</｜DSML｜ invoke>"),
+        Maybe("</｜DSML｜ calls>"),
+    ],
     // Kimi K2.
     &[
         Maybe("<|tool_calls_section_begin|>"),
@@ -120,6 +145,7 @@ pub const FORMATS: &[&[Step]] = &[
         Name,
         Maybe("<|constrain|>"),
         Maybe("json"),
+        Maybe("code"),
         Word("<|message|>"),
         Object,
         Maybe("<|call|>"),
@@ -128,9 +154,12 @@ pub const FORMATS: &[&[Step]] = &[
         Word("<|start|>assistant"),
         Word("to="),
         Name,
-        Word("<|channel|>commentary"),
+        Word("<|channel|>"),
+        Maybe("commentary"),
+        Maybe("analysis"),
         Maybe("<|constrain|>"),
         Maybe("json"),
+        Maybe("code"),
         Word("<|message|>"),
         Object,
         Maybe("<|call|>"),
@@ -160,3 +189,8 @@ const DSML: Tags = Tags {
     close: "</｜DSML｜parameter>",
     padded: false,
 };
+
+const SPACED_DSML: Tags =
+    Tags { open: "<｜DSML｜ parameter name=\"", close: "</｜DSML｜ parameter>", ..DSML };
+
+const MINIMAX: Tags = Tags { open: "<parameter name=\"", after_key: "\">", padded: false, ..QWEN };

@@ -58,20 +58,20 @@ impl Scanner {
                 .bytes()
                 .position(|byte| matches!(byte, b'<' | b'[' | b'{'))
                 .unwrap_or(rest.len());
-            let text = match plain {
+            let length = match plain {
                 0 if self.code.is_quoting() => 1,
-                0 => match read_calls(rest, request, ended, !self.begun) {
-                    Ok(found) => {
+                0 => match read_calls(Parser { rest, ended, request }, !self.begun) {
+                    Found::Calls(found) => {
                         calls = found;
                         at = if ended { held.len() } else { at };
                         break;
                     }
-                    Err(text) => text.max(1),
+                    Found::Text(length) => length.max(1),
                 },
                 _ => plain,
             };
-            self.release(&rest[..text], out);
-            at += text;
+            self.release(&rest[..length], out);
+            at += length;
         }
         held.drain(..at);
         (self.read_at, self.held) = (held.len(), held);
@@ -85,41 +85,49 @@ impl Scanner {
     }
 }
 
-/// The calls so far if nothing else is in `text`, or else how many of its bytes are surely text.
-fn read_calls(
-    text: &str,
-    request: &Request,
-    ended: bool,
-    mut unmarked: bool,
-) -> Result<Vec<RawCall>, usize> {
-    let (mut rest, mut calls) = (text, Vec::new());
-    while !rest.trim_start().is_empty() {
-        let (mut unfinished, mut furthest, mut found) = (false, rest, None);
-        let bare = (unmarked && may_be_unmarked(rest)).then_some(&UNMARKED);
-        for steps in FORMATS.iter().filter(|_| !rest.trim_start().starts_with('{')).chain(bare) {
-            let mut parser = Parser { rest, ended, request };
-            let outcome = parser.calls(steps);
-            if outcome.is_ok() || parser.rest.len() < furthest.len() {
-                furthest = parser.rest;
-            }
-            match outcome {
-                Ok(more) => {
-                    found = Some(more);
-                    break;
-                }
-                Err(miss) => unfinished |= miss == Miss::Unfinished,
-            }
-        }
-        match found {
-            Some(more) => calls.extend(more),
-            None if unfinished => break,
-            None => return Err(text.len() - furthest.len()),
+/// What a text that starts like markup turns out to be.
+enum Found {
+    /// Nothing but calls so far, of which the last may be unfinished and is then left out.
+    Calls(Vec<RawCall>),
+    /// This many bytes are surely text.
+    Text(usize),
+}
+
+/// `unmarked` is whether bare JSON may be a call here.
+fn read_calls(mut parser: Parser, mut unmarked: bool) -> Found {
+    let (text, mut calls) = (parser.rest, Vec::new());
+    while !parser.rest.trim_start().is_empty() {
+        let next = read_in_any_format(&mut parser, unmarked);
+        let read = text.len() - parser.rest.len();
+        match next {
+            Ok(more) => calls.extend(more),
+            Err(Miss::Unfinished) => break,
+            Err(Miss::NoCall) => return Found::Text(read),
         }
         // Llama separates further calls with a semicolon alone.
-        unmarked = unmarked || text[..text.len() - furthest.len()].ends_with(';');
-        rest = furthest;
+        unmarked = unmarked || text[..read].ends_with(';');
     }
-    Ok(calls)
+    Found::Calls(calls)
+}
+
+/// Moves past the first format that fits, or else as far as any has got.
+fn read_in_any_format(parser: &mut Parser, unmarked: bool) -> Result<Vec<RawCall>, Miss> {
+    let (start, mut miss) = (*parser, Miss::NoCall);
+    let marked = if start.rest.trim_start().starts_with('{') { &[] } else { FORMATS };
+    let bare = (unmarked && may_be_unmarked(start.rest)).then_some(&UNMARKED);
+    for steps in marked.iter().chain(bare) {
+        let mut trial = start;
+        let outcome = trial.calls(steps);
+        if outcome.is_ok() || trial.rest.len() < parser.rest.len() {
+            *parser = trial;
+        }
+        match outcome {
+            Ok(calls) => return Ok(calls),
+            Err(Miss::Unfinished) => miss = Miss::Unfinished,
+            Err(Miss::NoCall) => {}
+        }
+    }
+    Err(miss)
 }
 
 /// Other JSON at the start of an answer streams without delay.

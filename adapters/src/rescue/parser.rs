@@ -17,6 +17,7 @@ pub enum Miss {
     NoCall,
 }
 
+#[derive(Clone, Copy)]
 pub struct Parser<'a> {
     /// What has not been read.
     pub rest: &'a str,
@@ -202,16 +203,17 @@ impl<'a> Parser<'a> {
             out.push_str(&Value::from(self.until(quote)?).to_string());
             return Ok(());
         }
-        let (open, close) = match () {
-            () if depth == MAX_DEPTH => return Err(Miss::NoCall),
-            () if self.maybe("{")? => ("{", "}"),
-            () if depth == 0 => return Err(Miss::NoCall),
-            () if self.maybe("[")? => ("[", "]"),
-            () => {
-                let scalar = self.identifier()?;
-                out.push_str(scalar);
-                return if json::is_valid(scalar) { Ok(()) } else { Err(Miss::NoCall) };
-            }
+        let (open, close) = if depth < MAX_DEPTH && self.maybe("{")? {
+            ("{", "}")
+        } else if depth == 0 || depth == MAX_DEPTH {
+            return Err(Miss::NoCall);
+        } else if self.maybe("[")? {
+            ("[", "]")
+        } else {
+            // Its template prints a null as Python does.
+            let scalar = Some(self.identifier()?).filter(|&word| word != "None").unwrap_or("null");
+            out.push_str(scalar);
+            return if json::is_valid(scalar) { Ok(()) } else { Err(Miss::NoCall) };
         };
         out.push_str(open);
         let mut first = true;

@@ -13,7 +13,10 @@ use super::Protocol;
 use crate::{Failure, FailureKind};
 
 pub enum Frame<'a> {
-    Data(&'a str),
+    /// The lines of an SSE event, and the blank one after them.
+    Event(&'a str),
+    /// One line of Ollama's.
+    Line(&'a str),
     Error(&'a str),
     Comment(&'a str),
 }
@@ -32,8 +35,8 @@ pub struct Framing {
     event: String,
 }
 
-/// Buffers that one huge event has grown are given back.
-const KEPT_CAPACITY: usize = 4096;
+/// The parser copies what is left after each line, so a longer event goes in line by line.
+const IN_ONE_PIECE: usize = 4096;
 
 impl Framing {
     pub fn new(protocol: Protocol, limit: usize) -> Self {
@@ -82,43 +85,28 @@ impl Framing {
         let line = str::from_utf8(line).map_or_else(|_| String::from_utf8_lossy(line), Into::into);
         let line = line.trim_start_matches('\u{feff}');
         if line.is_empty() {
-            let result = self.dispatch(sink);
-            self.event.clear();
-            self.event.shrink_to(KEPT_CAPACITY);
-            result
+            // Taken, so that a silent stream holds no buffer.
+            let event = std::mem::take(&mut self.event);
+            if event.is_empty() { Ok(()) } else { sink(Frame::Event(&(event + "\n"))) }
         } else if self.protocol == Protocol::Ollama {
-            sink(Frame::Data(line))
+            sink(Frame::Line(line))
         } else if let Some(comment) = line.strip_prefix(':') {
             sink(Frame::Comment(comment))
         } else if let Some(error) = line.strip_prefix("error:") {
             sink(Frame::Error(error))
         } else {
+            self.event.reserve(line.len() + 2);
             self.event.extend([line, "\n"]);
             Ok(())
         }
     }
+}
 
-    fn dispatch(&mut self, sink: &mut impl FrameSink) -> Result<(), Failure> {
-        if self.event.is_empty() {
-            return Ok(());
-        }
-        if self.event.trim_start().starts_with('{') {
-            return sink(Frame::Data(&self.event));
-        }
-        self.event.push('\n');
-        // It copies what is left after each line, so a long event goes in line by line.
-        let short = self.event.len() <= KEPT_CAPACITY;
-        let pieces = short
-            .then_some(&*self.event)
-            .into_iter()
-            .chain(self.event.split_inclusive('\n').take_while(|_| !short));
-        // All of the event is at hand, so the stream never has to wait.
-        match stream::iter(pieces.map(Ok::<_, Infallible>)).eventsource().next().now_or_never() {
-            Some(Some(Ok(event))) if event.event == "error" => sink(Frame::Error(&event.data)),
-            Some(Some(Ok(event))) if event.event == "message" || event.data.starts_with('{') => {
-                sink(Frame::Data(&event.data))
-            }
-            _ => sink(Frame::Comment("")),
-        }
-    }
+/// Reads the SSE fields of a whole event, with its blank line.
+pub fn fields(event: &str) -> Option<eventsource_stream::Event> {
+    let (mut whole, mut lines) = (std::iter::once(event), event.split_inclusive('\n'));
+    let pieces: &mut dyn Iterator<Item = &str> =
+        if event.len() <= IN_ONE_PIECE { &mut whole } else { &mut lines };
+    // All of the event is at hand, so the stream never has to wait.
+    stream::iter(pieces.map(Ok::<_, Infallible>)).eventsource().next().now_or_never()??.ok()
 }

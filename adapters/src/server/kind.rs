@@ -1,29 +1,23 @@
 //! All that differs between kinds of model server.
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use strum::IntoEnumIterator;
 
 use super::Counting;
 use super::schema::Schemas;
+use crate::relay::Path;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, strum::EnumIter)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::EnumIter)]
+#[serde(try_from = "String")]
 pub enum Kind {
-    #[serde(rename = "llama.cpp")]
     LlamaCpp,
-    #[serde(rename = "ollama")]
     Ollama,
-    #[serde(rename = "vllm")]
     Vllm,
-    #[serde(rename = "sglang")]
     Sglang,
-    #[serde(rename = "mlx-lm")]
     MlxLm,
-    #[serde(rename = "lm-studio")]
     LmStudio,
-    #[serde(rename = "llama-swap")]
     LlamaSwap,
     /// Any other OpenAI-compatible server.
-    #[serde(rename = "openai")]
     Plain,
 }
 
@@ -57,7 +51,7 @@ pub struct Traits {
     /// It may serve models that it does not list.
     pub unlisted_models: bool,
     /// Paths that are relayed to it as they are.
-    pub relays: &'static [&'static str],
+    pub relays: &'static [Path],
     /// The request flag that makes it report a prefill.
     pub prefill_flag: Option<&'static str>,
     /// The request flag that makes it report tokens while it buffers a call.
@@ -89,7 +83,7 @@ const PLAIN: Traits = Traits {
     details: None,
     counting: None,
     unlisted_models: true,
-    relays: &["/v1/chat/completions", "/v1/completions", "/v1/embeddings", "/v1/rerank"],
+    relays: &[Path::Chat, Path::Completions, Path::Embeddings, Path::Rerank],
     prefill_flag: None,
     buffering_flag: None,
     reasoning_fields: &["reasoning_content"],
@@ -112,7 +106,7 @@ const LLAMA_CPP: Traits = Traits {
     answers_while_busy: true,
     details: Some("/props"),
     counting: Some(Counting::Template),
-    relays: &["/v1/chat/completions", "/v1/completions", "/v1/embeddings", "/v1/rerank", "/infill"],
+    relays: &[Path::Chat, Path::Completions, Path::Embeddings, Path::Rerank, Path::Infill],
     prefill_flag: Some("return_progress"),
     template_arguments: true,
     named_choice: false,
@@ -139,7 +133,8 @@ const OLLAMA: Traits = Traits {
     answers_while_busy: true,
     details: Some("/api/ps"),
     unlisted_models: false,
-    relays: &["/v1/completions", "/v1/embeddings", "/api/generate", "/api/embed"],
+    // Not Chat: on its `/v1` paths it shortens a long prompt in silence.
+    relays: &[Path::Generate, Path::Embed],
     buffering_flag: Some("logprobs"),
     reasoning_fields: &["thinking"],
     tool_choice: false,
@@ -182,7 +177,7 @@ const SGLANG: Traits = Traits {
 const MLX_LM: Traits = Traits {
     name: "mlx-lm",
     probe: "/health",
-    relays: &["/v1/chat/completions", "/v1/completions"],
+    relays: &[Path::Chat, Path::Completions],
     output_limit: Some(32_768),
     template_arguments: true,
     media: false,
@@ -195,11 +190,22 @@ const LM_STUDIO: Traits = Traits {
     name: "lm-studio",
     owner: Some("organization_owner"),
     details: Some("/api/v1/models"),
-    relays: &["/v1/chat/completions", "/v1/completions", "/v1/embeddings"],
+    relays: &[Path::Chat, Path::Completions, Path::Embeddings],
     named_choice: false,
     schemas: Schemas::Grammar,
     ..PLAIN
 };
+
+impl TryFrom<String> for Kind {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        Self::iter().find(|kind| kind.traits().name.eq_ignore_ascii_case(&name)).ok_or_else(|| {
+            let known: Vec<_> = Self::iter().map(|kind| kind.traits().name).collect();
+            format!("unknown kind {name:?}; the kinds are {}", known.join(", "))
+        })
+    }
+}
 
 impl Kind {
     pub fn traits(self) -> &'static Traits {

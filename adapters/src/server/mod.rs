@@ -16,6 +16,7 @@ use serde_json::{Map, Value};
 
 pub use count::Counting;
 pub use kind::{Kind, Protocol, Traits};
+pub(crate) use ollama::request::SAMPLING_OPTIONS;
 
 use crate::answer::{StopReason, Usage};
 use crate::calls::Fragment;
@@ -23,6 +24,7 @@ use crate::json::{self, list, put};
 use crate::request::{Omitted, Settings, ToolChoice};
 use crate::{Failure, FailureKind, Request};
 use catalog::Model;
+use chat::envelope::Envelope;
 use framing::{Frame, Framing};
 
 /// Where a request goes, and what earlier tries have taught about that server.
@@ -66,7 +68,7 @@ pub fn path(request: &Request, kind: Kind) -> Result<&'static str, Failure> {
 /// The body to post to [`path`]. What it cannot carry is added to `omitted`.
 pub fn encode(request: &Request, target: Target, omitted: &mut Omitted) -> Vec<u8> {
     if let Some(relayed) = &request.settings.relayed {
-        return relayed.encode(target);
+        return relayed.encode(target, omitted);
     }
     let mut out = Vec::with_capacity(request.size() + 1024);
     let messages = prompt::messages(request, target, omitted);
@@ -144,7 +146,7 @@ fn said<'a>(field: &'a Option<Str>) -> Option<&'a str> {
     field.as_ref().map(|text| &*text.0).filter(|text| !text.is_empty())
 }
 
-fn unreadable(error: serde_json::Error) -> Failure {
+pub(crate) fn unreadable(error: serde_json::Error) -> Failure {
     let kind = if error.is_eof() { FailureKind::Truncated } else { FailureKind::BadStream };
     Failure::new(kind, format!("the model server sent an event that cannot be read: {error}"))
 }
@@ -155,32 +157,30 @@ impl<F: FnMut(Piece) -> Result<(), Failure>> Sink for F {}
 
 /// Reads a response body, however its bytes are split.
 pub struct Decoder {
-    protocol: Protocol,
     framing: Framing,
+    envelope: Envelope,
 }
 
 impl Decoder {
     pub fn new(protocol: Protocol, event_limit: usize) -> Self {
-        Self { protocol, framing: Framing::new(protocol, event_limit) }
+        Self { framing: Framing::new(protocol, event_limit), envelope: Envelope::default() }
     }
 
     pub fn push(&mut self, bytes: &[u8], sink: &mut impl Sink) -> Result<(), Failure> {
-        self.framing.push(bytes, &mut |frame| decode(self.protocol, frame, sink))
+        self.framing.push(bytes, &mut |frame| decode(frame, &mut self.envelope, sink))
     }
 
     /// The body has ended, perhaps inside its last event.
     pub fn end(&mut self, sink: &mut impl Sink) -> Result<(), Failure> {
-        self.framing.end(&mut |frame| decode(self.protocol, frame, sink))
+        self.framing.end(&mut |frame| decode(frame, &mut self.envelope, sink))
     }
 }
 
-fn decode(protocol: Protocol, frame: Frame, sink: &mut impl Sink) -> Result<(), Failure> {
-    match (frame, protocol) {
-        (Frame::Comment(comment), _) => sink(chat::stream::comment(comment)),
-        (Frame::Error(body), _) => Err(refusal::in_stream(body)),
-        (Frame::Data(data), Protocol::Chat) => {
-            chat::stream::decode(&json::mend_surrogates(data), sink)
-        }
-        (Frame::Data(line), Protocol::Ollama) => ollama::stream::decode(line, sink),
+fn decode(frame: Frame, envelope: &mut Envelope, sink: &mut impl Sink) -> Result<(), Failure> {
+    match frame {
+        Frame::Event(event) => envelope.decode(event, sink),
+        Frame::Line(line) => ollama::stream::decode(line, sink),
+        Frame::Comment(comment) => sink(chat::stream::comment(comment)),
+        Frame::Error(body) => Err(refusal::in_stream(body)),
     }
 }

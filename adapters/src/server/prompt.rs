@@ -7,7 +7,8 @@ use std::borrow::Cow;
 
 use super::{Protocol, Target};
 use crate::json::{Json, Text};
-use crate::request::{Call, Content, Item, LastWord, Omitted, Request, ToolResult, pair};
+use crate::pairing::pair;
+use crate::request::{Call, Content, Item, LastWord, Omitted, Request, ToolResult};
 
 pub type Texts<'a> = Vec<Cow<'a, Text>>;
 
@@ -43,18 +44,31 @@ enum Family {
     Other,
 }
 
+impl Family {
+    fn of(model: &str) -> Self {
+        if model.contains("stral") || model.contains("mixtral") {
+            Self::Mistral
+        } else if model.contains("kimi") {
+            Self::Kimi
+        } else {
+            Self::Other
+        }
+    }
+}
+
 pub fn messages<'a>(
     request: &'a Request,
     target: Target,
     omitted: &mut Omitted,
 ) -> Vec<Message<'a>> {
-    let model = target.model.id.to_lowercase();
-    let family = match () {
-        () if model.contains("stral") || model.contains("mixtral") => Family::Mistral,
-        () if model.contains("kimi") => Family::Kimi,
-        () => Family::Other,
+    let family = Family::of(&target.model.id.to_lowercase());
+    let mut prompt = Prompt {
+        messages: Vec::with_capacity(request.items.len()),
+        target,
+        family,
+        calls_made: 0,
+        omitted,
     };
-    let mut prompt = Prompt { messages: Vec::new(), target, family, calls_made: 0, omitted };
 
     let leading = request
         .items
@@ -92,7 +106,9 @@ impl<'a> Prompt<'a, '_> {
                 Item::Reasoning(words) if !words.is_empty() => reasoning.push(Cow::Borrowed(words)),
                 Item::Assistant(words) if !words.is_empty() => text.push(Cow::Borrowed(words)),
                 Item::Call(call) => calls.push((self.id_for(call), call)),
-                _ => {}
+                Item::Reasoning(_) | Item::Assistant(_) => {}
+                // Those are in the reply.
+                Item::System(_) | Item::User(_) | Item::Result(_) => {}
             }
         }
         if !text.is_empty() || !calls.is_empty() {

@@ -10,6 +10,12 @@ pub struct Refusal {
     pub remedy: Option<Remedy>,
 }
 
+impl From<Failure> for Refusal {
+    fn from(failure: Failure) -> Self {
+        Self { failure, remedy: None }
+    }
+}
+
 /// A change to the request with which the server will take it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Remedy {
@@ -33,6 +39,7 @@ const OVERFLOW: &[&str] = &[
     "trying to keep the first",
     "prompt is too long",
     "greater than the context length",
+    "longer than the context length",
     "context window",
 ];
 const OUTPUT_TOO_LONG: &[&str] = &[
@@ -132,10 +139,12 @@ fn overflow(sizes: Option<(u64, u64)>, said: &str) -> Failure {
 
 fn by_status(status: u16, said: &str) -> Failure {
     let (kind, what) = match status {
-        300..400 => (FailureKind::Refused, "redirects, which is never followed; correct its url"),
+        300..400 => {
+            (FailureKind::Misconfigured, "redirects, which is never followed; correct its url")
+        }
         // Passed on as they are, these would make the client doubt its own key.
         401 | 403 => {
-            (FailureKind::Refused, "did not accept the gateway's key; check its api_key_env")
+            (FailureKind::Misconfigured, "did not accept the gateway's key; check its api_key_env")
         }
         429 | 503 | 529 => (FailureKind::ServerBusy, "is loading or busy"),
         400..500 => (FailureKind::Refused, "refused the request"),
@@ -143,8 +152,7 @@ fn by_status(status: u16, said: &str) -> Failure {
     };
     let failure = Failure::new(kind, format!("the model server {what}: {said}"));
     match status {
-        300..400 | 401 | 403 => Failure { status: 502, ..failure },
-        429 | 529 => failure,
+        401 | 403 | 429 | 529 => failure,
         400..600 => Failure { status, ..failure },
         _ => failure,
     }
@@ -198,6 +206,13 @@ mod tests {
     }
 
     #[test]
+    fn an_overflow_is_known_without_its_sizes() {
+        let ollama =
+            "the prompt is longer than the context length currently available to the model";
+        assert_eq!(said(400, ollama).failure.message, format!("prompt is too long: {ollama}"));
+    }
+
+    #[test]
     fn a_prompt_that_fits_only_needs_a_lower_output_limit() {
         let exact = "Requested token count exceeds the model's maximum context length of 4096 tokens. You requested a total of 33000 tokens: 1000 tokens from the input messages and 32000 tokens for the completion.";
         let vague = "This model's maximum context length is 4096 tokens. However, you requested 4000 output tokens and your prompt contains at least 97 input tokens";
@@ -207,6 +222,7 @@ mod tests {
 
     #[test]
     fn the_servers_key_is_not_blamed_on_the_client() {
-        assert_eq!(said(401, "Invalid API Key").failure.status, 502);
+        let failure = said(401, "Invalid API Key").failure;
+        assert_eq!((failure.status, failure.kind.side()), (502, crate::failure::Side::Gateway));
     }
 }

@@ -15,24 +15,28 @@ pub enum Schemas {
     Inline,
 }
 
-/// llama.cpp's grammars repeat a rule at most 2,000 times.
+/// llama.cpp's grammars repeat a rule at most 2,000 times; half of that leaves room for nesting.
 const LARGEST_COUNT: u64 = 1000;
-/// References written out per schema, since each can multiply the next.
-const INLINE_BUDGET: usize = 256;
+/// How many times its own size a schema may gain, since each reference can multiply the next.
+const INLINE_GROWTH: usize = 16;
+const INLINE_BYTES: usize = 1 << 20;
 const INLINE_DEPTH: usize = 16;
 
-static RELAXED: LazyLock<[Memo<Option<Arc<Json>>>; 2]> = LazyLock::new(Default::default);
+static FOR_GRAMMARS: LazyLock<Memo<Option<Arc<Json>>>> = LazyLock::new(Memo::default);
+static INLINED: LazyLock<Memo<Option<Arc<Json>>>> = LazyLock::new(Memo::default);
 
 /// `None` if the server takes the schema as it is.
 pub fn relaxed(schema: &Json, schemas: Schemas) -> Option<Arc<Json>> {
-    if schemas == Schemas::Any {
-        return None;
-    }
-    RELAXED[usize::from(schemas == Schemas::Inline)].get_or_make(schema, || {
+    let memo = match schemas {
+        Schemas::Any => return None,
+        Schemas::Grammar => &FOR_GRAMMARS,
+        Schemas::Inline => &INLINED,
+    };
+    memo.get_or_make(schema, || {
         let root = schema.value()?;
         let mut copy = root.clone();
-        Relaxer { root: &root, schemas, budget: INLINE_BUDGET, inside: Vec::new() }
-            .relax(&mut copy);
+        let budget = (INLINE_GROWTH * schema.as_str().len()).min(INLINE_BYTES);
+        Relaxer { root: &root, schemas, budget, inside: Vec::new() }.relax(&mut copy);
         (copy != root).then(|| Arc::new(copy.into()))
     })
 }
@@ -40,6 +44,7 @@ pub fn relaxed(schema: &Json, schemas: Schemas) -> Option<Arc<Json>> {
 struct Relaxer<'a> {
     root: &'a Value,
     schemas: Schemas,
+    /// Bytes that references may still be written out to.
     budget: usize,
     /// The references being written out; one that recurs is left open.
     inside: Vec<String>,
@@ -52,7 +57,7 @@ impl Relaxer<'_> {
         }
         let Value::Object(keywords) = schema else { return };
         let depth = self.inside.len();
-        self.follow_reference(keywords);
+        while self.follow_reference(keywords) {}
         keywords.retain(|keyword, value| match keyword.as_str() {
             "pattern" => false,
             "$defs" | "definitions" => self.schemas != Schemas::Inline,
@@ -86,24 +91,27 @@ impl Relaxer<'_> {
         self.inside.truncate(depth);
     }
 
-    fn follow_reference(&mut self, keywords: &mut Map<String, Value>) {
+    /// Whether it was written out. What it stood for may be another reference.
+    fn follow_reference(&mut self, keywords: &mut Map<String, Value>) -> bool {
         let Some(reference) = keywords.get("$ref").and_then(Value::as_str).map(String::from) else {
-            return;
+            return false;
         };
         let target = reference.strip_prefix('#').and_then(|pointer| self.root.pointer(pointer));
         if target.is_some() && self.schemas == Schemas::Grammar {
-            return;
+            return false;
         }
         keywords.shift_remove("$ref");
         let room = self.budget > 0
             && self.inside.len() < INLINE_DEPTH
             && !self.inside.contains(&reference);
-        if let Some(Value::Object(target)) = target.filter(|_| room) {
-            self.budget -= 1;
-            self.inside.push(reference);
-            for (keyword, value) in target.iter().filter(|(keyword, _)| !keyword.starts_with('$')) {
+        let Some(whole @ Value::Object(target)) = target.filter(|_| room) else { return false };
+        self.budget = self.budget.saturating_sub(whole.to_string().len());
+        self.inside.push(reference);
+        for (keyword, value) in target {
+            if keyword == "$ref" || !keyword.starts_with('$') {
                 keywords.entry(keyword).or_insert_with(|| value.clone());
             }
         }
+        true
     }
 }

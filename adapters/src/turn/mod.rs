@@ -1,104 +1,28 @@
 //! One answer from a server: bytes in, blocks out, calls held for the checkpoint.
 
+mod activity;
 mod prose;
 mod think;
 
 use std::sync::Arc;
 
+pub use activity::{Activity, Phase};
 use prose::Prose;
-use serde::Serialize;
 use think::Think;
 
 use crate::answer::{Answer, Block, BlockKind, StopReason, Usage};
-use crate::calls::{Assembler, Checkpoint, Ending, Flow, declared_name};
-use crate::relay::Verbatim;
+use crate::calls::{Assembler, Checkpoint, Ending, Flow, check_count, declared_name};
+use crate::relay;
 use crate::request::ToolChoice;
 use crate::server::{Decoder, Piece, Protocol};
-use crate::{Failure, FailureKind, Request};
+use crate::{Failure, FailureKind, Request, Rules};
 
 /// An end-of-turn token and some white space can be counted for an empty answer; more cannot.
 const TOKENS_FOR_NOTHING: u64 = 8;
 
-#[derive(Clone, Debug)]
-pub struct Rules {
-    /// Makes call ids unique across turns; servers' own ids are not.
-    pub generation: String,
-    /// Bytes of a call that are held in full, and so may be asked for again.
-    pub hold: usize,
-    /// Questions per bad call.
-    pub reask: usize,
-    pub rescue: bool,
-    pub event_limit: usize,
-    pub output_limit: usize,
-}
-
-impl Rules {
-    pub fn new(generation: &str) -> Self {
-        let generation = generation.into();
-        Self {
-            generation,
-            hold: 2 << 10,
-            reask: 1,
-            rescue: true,
-            event_limit: 32 << 20,
-            output_limit: 64 << 20,
-        }
-    }
-
-    pub(crate) fn call(&self, position: usize, name: String) -> BlockKind {
-        BlockKind::Call { id: format!("call_{}_{position}", self.generation), name }
-    }
-}
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Hash,
-    Serialize,
-    strum::IntoStaticStr,
-    strum::EnumString,
-    strum::EnumIter,
-    strum::EnumCount,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Phase {
-    #[default]
-    Queued,
-    Loading,
-    Prefill,
-    Thinking,
-    Writing,
-    /// The server or the gateway holds a call until it is whole.
-    Buffering,
-}
-
-/// What the stream has shown of the server's work.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Activity {
-    /// `None` until the stream tells.
-    pub phase: Option<Phase>,
-    pub prefill: Option<(u64, u64)>,
-    /// Events with data in them; comments do not count.
-    pub events: u64,
-    /// Events that carried output, which is mostly one token each.
-    pub tokens: u64,
-    /// Those of them that were text or reasoning.
-    pub words: u64,
-    /// The size of all output so far.
-    pub bytes: usize,
-    /// The answer is whole, whatever becomes of the rest of the stream.
-    pub complete: bool,
-    pub done: bool,
-}
-
 enum Body {
     Decoded(Decoder),
-    Verbatim(Verbatim),
+    Relayed(relay::Response),
 }
 
 pub struct Turn {
@@ -125,7 +49,9 @@ impl Turn {
         let settings = &request.settings;
         let may_call = !settings.tools.is_empty() && settings.tool_choice != ToolChoice::None;
         let body = match &settings.relayed {
-            Some(relayed) => Body::Verbatim(relayed.response(request.delivery.stream)),
+            Some(relayed) => {
+                Body::Relayed(relay::Response::new(relayed, protocol, &rules.generation))
+            }
             None => Body::Decoded(Decoder::new(protocol, rules.event_limit)),
         };
         let state = State {
@@ -149,13 +75,12 @@ impl Turn {
             Body::Decoded(decoder) => {
                 decoder.push(bytes, &mut |piece: Piece| self.state.take(piece, answer))
             }
-            Body::Verbatim(verbatim) => {
-                let data = u64::from(!bytes.starts_with(b":"));
+            Body::Relayed(response) => {
+                let events = response.push(bytes, answer)?;
                 let activity = &mut self.state.activity;
-                (activity.events, activity.tokens) =
-                    (activity.events + data, activity.tokens + data);
-                activity.words = activity.tokens;
-                verbatim.push(bytes, answer);
+                activity.signs_of_work += events + u64::from(!bytes.starts_with(b":"));
+                activity.tokens += events;
+                activity.text_tokens += events;
                 self.state.count(bytes.len(), answer)
             }
         }
@@ -178,8 +103,8 @@ impl Turn {
         let Self { body, mut state } = self;
         let mut decoder = match body {
             Body::Decoded(decoder) => decoder,
-            Body::Verbatim(verbatim) => {
-                verbatim.end(answer);
+            Body::Relayed(response) => {
+                response.end(answer)?;
                 state.stop = Some(StopReason::End);
                 return state.end(answer);
             }
@@ -199,40 +124,52 @@ impl Turn {
 impl State {
     fn take(&mut self, piece: Piece, answer: &mut Answer) -> Result<(), Failure> {
         let Self { think, prose, request, activity, .. } = self;
-        activity.events += u64::from(piece != Piece::Keepalive);
+        activity.signs_of_work += u64::from(!matches!(piece, Piece::Keepalive));
+        activity.text_tokens += u64::from(matches!(piece, Piece::Reasoning(_) | Piece::Text(_)));
         let mut write = |kind: &BlockKind, text: &str| {
             activity.phase =
                 Some(if *kind == BlockKind::Text { Phase::Writing } else { Phase::Thinking });
             prose.push(kind, text, request, answer);
         };
-        let bytes = match piece {
+        match piece {
             Piece::Reasoning(text) => {
                 write(&BlockKind::Reasoning, text);
-                self.activity.words += 1;
-                text.len()
+                self.count_token(text.len(), answer)?;
             }
             Piece::Text(text) => {
                 think.push(text, &mut write);
-                self.activity.words += 1;
-                text.len()
+                self.count_token(text.len(), answer)?;
             }
             Piece::Call(fragment) => {
                 self.activity.phase = Some(Phase::Buffering);
                 self.calls.push(fragment, |name| self.request.tool(name).is_some())?;
                 self.call_since_stop = true;
                 self.let_flow(answer);
-                [fragment.id, fragment.name].into_iter().flatten().map(str::len).sum::<usize>()
-                    + fragment.arguments.len()
+                self.count_token(fragment.size(), answer)?;
             }
             Piece::Withheld => {
                 self.activity.phase = Some(Phase::Buffering);
-                0
+                self.count_token(0, answer)?;
             }
-            other => {
-                self.note(other);
-                return Ok(());
+            Piece::Prefill { done, total } => {
+                self.activity.phase = Some(Phase::Prefill);
+                self.activity.prefill = Some((done, total));
             }
-        };
+            Piece::Stop(reason) => {
+                // A later finish does not undo a cut.
+                if self.stop != Some(StopReason::Length) {
+                    self.stop = Some(reason);
+                }
+                self.call_since_stop = false;
+            }
+            Piece::Usage(usage) => self.usage = Some(usage),
+            Piece::Done => (self.activity.done, self.call_since_stop) = (true, false),
+            Piece::Empty | Piece::Keepalive => {}
+        }
+        Ok(())
+    }
+
+    fn count_token(&mut self, bytes: usize, answer: &Answer) -> Result<(), Failure> {
         self.activity.tokens += 1;
         self.count(bytes, answer)
     }
@@ -248,27 +185,6 @@ impl State {
             return Err(Failure::new(FailureKind::OutputTooLarge, message));
         }
         Ok(())
-    }
-
-    fn note(&mut self, piece: Piece) {
-        match piece {
-            Piece::Prefill { done, total } => {
-                (self.activity.phase, self.activity.prefill) =
-                    (Some(Phase::Prefill), Some((done, total)));
-            }
-            Piece::Stop(reason) => {
-                // A later finish does not undo a cut.
-                self.stop = self
-                    .stop
-                    .take()
-                    .filter(|earlier| *earlier == StopReason::Length)
-                    .or(Some(reason));
-                self.call_since_stop = false;
-            }
-            Piece::Usage(usage) => self.usage = Some(usage),
-            Piece::Done => (self.activity.done, self.call_since_stop) = (true, false),
-            _ => {}
-        }
     }
 
     /// Opens the first call in the answer once it is past the hold size, and extends it after.
@@ -300,10 +216,7 @@ impl State {
 
     fn end(mut self, answer: &mut Answer) -> Result<Checkpoint, Failure> {
         let Some(reason) = self.stop.filter(|_| !self.call_since_stop) else {
-            return Err(Failure::new(
-                FailureKind::Truncated,
-                "the model server's stream ended before the answer did",
-            ));
+            return Err(Failure::truncated());
         };
         self.think.end(&mut |kind, text| self.prose.push(kind, text, &self.request, answer));
         if reason == StopReason::Length || !self.calls.is_empty() {
@@ -313,6 +226,7 @@ impl State {
         let mends = vec![found_in; rescued.len()];
         let mut calls = self.calls.into_calls();
         calls.extend(rescued);
+        check_count(calls.len())?;
 
         let estimate = || Usage {
             input: self.request.estimate_tokens(),

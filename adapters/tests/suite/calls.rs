@@ -160,14 +160,14 @@ fn a_second_answer_gives_one_call_and_never_a_siblings_copy_or_its_text() {
 
     let (request, mut answer) = (request(), Answer::default());
     let mut checkpoint = read(&request, 2048, &[first.as_bytes()], &mut answer).unwrap();
-    let (question, first_usage) = (checkpoint.question(&answer).unwrap(), checkpoint.usage());
+    let question = checkpoint.question(&answer).unwrap();
     assert!(question.items.starts_with(&request.items));
     assert!(format!("{:?}", question.items).contains("is a required property"));
     checkpoint.amend(read(&request, 2048, &[second.as_bytes()], &mut Answer::default()).ok());
     assert!(checkpoint.question(&answer).is_none());
     let finish = checkpoint.release(&mut answer, &mut Vec::new()).unwrap();
     assert_eq!((runnable(&answer), &*text(&answer)), (vec![("read", fixed), ("read", good)], ""));
-    assert_eq!(finish.usage.input, 2 * first_usage.input);
+    assert_eq!(finish.usage.input, 2 * request.estimate_tokens());
 }
 
 #[test]

@@ -1,10 +1,12 @@
-//! Every parser of our own, on generated input. `cargo test` runs each briefly; `tests/fuzz` for minutes.
+//! Every parser of our own, on generated input. `cargo test` gives each a fixed sample, and
+//! `tests/fuzz` hands it to libFuzzer.
 //!
 //! Input bytes pick words from a vocabulary, so that a few of them reach deep into a grammar.
 
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use stillhere_adapters::client::{Reply, Writer};
+use stillhere_adapters::request::Item;
 use stillhere_adapters::server::catalog::Model;
 use stillhere_adapters::server::{self, Decoder, Kind, Piece, Protocol, Target, refusal};
 use stillhere_adapters::{Answer, Dialect, meaning, tool_results};
@@ -13,6 +15,23 @@ use strum::IntoEnumIterator;
 use crate::support::*;
 
 const JSON: &str = "{ } [ ] , : \" \\ \n \t 1 -1e999 null true \"path\": \"limit\": \"a\" \"5\" \\ud83d \\u00 é {\"path\":\"";
+
+const SAMPLES: usize = 1500;
+
+/// A macro, because bolero names a target after the function that it is in.
+macro_rules! fuzz {
+    ($check:expr) => {
+        if cfg!(fuzzing) { bolero::check!().for_each($check) } else { sample($check) }
+    };
+}
+
+fn sample(check: impl Fn(&[u8])) {
+    let mut dice = fastrand::Rng::with_seed(7);
+    for _ in 0..SAMPLES {
+        let length = dice.usize(..64);
+        check(&Vec::from_iter(std::iter::repeat_with(|| dice.u8(..)).take(length)));
+    }
+}
 
 /// Bytes below 128 pick a word, and the others stand for an ASCII character.
 fn spell(bytes: &[u8], vocabulary: &[&str]) -> String {
@@ -53,7 +72,7 @@ fn check_answer(answer: &Answer) {
 
 #[test]
 fn line_guard() {
-    bolero::check!().for_each(|bytes| {
+    fuzz!(|bytes| {
         let mut wire = spell(bytes, &["data: event: error: : \r \n \n\n \u{feff} {} {\"choices\":[]} {\"done\":true} [DONE] é"]).into_bytes();
         wire.extend(bytes.iter().take(3));
         for protocol in [Protocol::Chat, Protocol::Ollama] {
@@ -63,10 +82,51 @@ fn line_guard() {
                     seen.push(format!("{piece:?}"));
                     Ok(())
                 };
-                let end = wire.chunks(size).try_for_each(|chunk| decoder.push(chunk, &mut sink)).and_then(|()| decoder.end(&mut sink));
+                let end = wire
+                    .chunks(size)
+                    .try_for_each(|chunk| decoder.push(chunk, &mut sink))
+                    .and_then(|()| decoder.end(&mut sink));
                 (seen, end)
             };
             assert_eq!(read(1), read(usize::MAX));
+        }
+    });
+}
+
+/// A decoder that remembers the bytes around a token reads each event as a new one would.
+#[test]
+fn envelope() {
+    let deltas = [
+        r#"{"content":"@"}"#,
+        r#"{"content":"a","refusal":"@"}"#,
+        r#"{"reasoning":"@"}"#,
+        r#"{"reasoning":"a","content":"@"}"#,
+        r#"{"content":"\u0061","x":"@"}"#,
+        r#"{"tool_calls":[{"index":1,"function":{"arguments":"@"}}]}"#,
+        r#"{"tool_calls":[{"id":"@","function":{"arguments":"a"}}]}"#,
+        r#"{"tool_calls":[{"type":"@","function":{"arguments":1}}]}"#,
+    ];
+    let read = |decoder: &mut Decoder, event: &str| {
+        let mut seen = Vec::new();
+        let end = decoder.push(event.as_bytes(), &mut |piece: Piece| {
+            seen.extend((piece != Piece::Empty).then(|| format!("{piece:?}")));
+            Ok(())
+        });
+        (seen, end)
+    };
+    fuzz!(|bytes| {
+        let new = || Decoder::new(Protocol::Chat, 1 << 20);
+        let mut remembering = new();
+        for event in bytes.chunks(3) {
+            let token = spell(&event[1..], &[r#"a a 1 1     é " \ \n \ud83d ","content":" ,"#]);
+            let delta = deltas[usize::from(bytes[0] ^ (event[0] / 224)) % deltas.len()]
+                .replace('@', &token);
+            let event = format!("data: {{\"choices\":[{{\"delta\":{delta}}}]}}\n\n");
+            let known = read(&mut remembering, &event);
+            assert_eq!(known, read(&mut new(), &event));
+            if known.1.is_err() {
+                break;
+            }
         }
     });
 }
@@ -119,10 +179,9 @@ fn stream_decoders() {
     let usage = json!({ "prompt_tokens": 1, "completion_tokens": 1, "prompt_tokens_details": { "cached_tokens": 1 } });
     let chunk = json!({ "choices": [{ "delta": delta, "finish_reason": "stop" }], "usage": usage, "error": null, "prompt_progress": { "total": 1, "processed": 1 } });
     let line = json!({ "message": delta, "done": true, "done_reason": "stop", "eval_count": 1, "error": null });
-    bolero::check!().for_each(|bytes| {
+    fuzz!(|bytes| {
         check_answer(&answer(&format!("data: {}\n\n", mutate(&chunk, bytes))));
-        let _ = Decoder::new(Protocol::Ollama, 1 << 20)
-            .push((mutate(&line, bytes) + "\n").as_bytes(), &mut |_: Piece| Ok(()));
+        check_answer(&answer(&mutate(&line, bytes)));
         let error =
             spell(bytes, &["é 99999999999999999999999 7 n_ctx: n_keep: exceed_context_size İ"])
                 + " output tokens";
@@ -152,8 +211,13 @@ fn request_decoders() {
         json!({ "type": "function_call_output", "call_id": "a", "output": "a" }),
     ];
     let responses = json!({ "input": items, "tools": [{ "type": "namespace", "name": "n", "tools": [{ "type": "custom", "name": "f" }] }], "text": { "format": { "type": "text" } } });
-    bolero::check!().for_each(|bytes| {
-        for (dialect, sound) in Dialect::iter().zip([&chat, &messages, &responses, &chat]) {
+    fuzz!(|bytes| {
+        for dialect in Dialect::iter() {
+            let sound = match dialect {
+                Dialect::Chat | Dialect::Ollama => &chat,
+                Dialect::Messages => &messages,
+                Dialect::Responses => &responses,
+            };
             let Ok(request) =
                 dialect.decode(mutate(sound, bytes).as_bytes()).or_else(|_| dialect.decode(bytes))
             else {
@@ -163,7 +227,9 @@ fn request_decoders() {
                 meaning::relation(&request, &Answer::default(), &request),
                 meaning::Relation::Same
             );
-            assert!(tool_results::latest(&request).len() <= request.items.len());
+            for failed in tool_results::failures(&request) {
+                assert!(matches!(request.items[failed.item], Item::Result(_)));
+            }
             for kind in [Kind::LlamaCpp, Kind::Ollama] {
                 let target = Target {
                     kind,
@@ -186,14 +252,15 @@ fn request_decoders() {
 #[test]
 fn assembler() {
     let request = request();
-    bolero::check!().for_each(|bytes| {
+    fuzz!(|bytes| {
         let fragments = bytes.chunks_exact(4).map(|four| {
             let pick = |at: usize, options: [Value; 4]| options[usize::from(four[0]) >> at & 3].clone();
             let (index, id) = (pick(0, [json!(null), json!(0), json!(1), json!(-1)]), pick(2, [json!(null), json!(null), json!("a"), json!("b")]));
             let function = json!({ "name": pick(4, [json!(null), json!(null), json!("any"), json!("read")]), "arguments": spell(&four[1..], &["{} {\"path\":\"a\"} {\"path\":\" a \"} {   "]) });
             event(&json!({ "tool_calls": [{ "index": index, "id": id, "function": function }] }), None)
         });
-        let wire = fragments.collect::<String>() + &event(&json!({}), Some(["stop", "length"][bytes.len() % 2]));
+        let wire = fragments.collect::<String>()
+            + &event(&json!({}), Some(["stop", "length"][bytes.len() % 2]));
         check_answer(&answer_from(&request, 8, &[wire.as_bytes()]));
     });
 }
@@ -201,7 +268,7 @@ fn assembler() {
 #[test]
 fn repair() {
     let request = request();
-    bolero::check!().for_each(|bytes| {
+    fuzz!(|bytes| {
         let arguments = format!("{{{}", spell(bytes, &[JSON]));
         let [held, flowing] = [usize::MAX, 0].map(|hold| {
             answer_from(
@@ -220,13 +287,16 @@ fn text_call_scanner() {
     let markup = "<tool_call> </tool_call> <function=read> </function> <parameter=path> </parameter> [TOOL_CALLS] read [ARGS] <arg_key>path</arg_key> \
         <arg_value> </arg_value> <|tool_call>call: <|\"|> <tool_call|> {\"name\":\"read\",\"arguments\":{}} <｜ ` ``` <|channel|> to= <|message|> ; {}";
     let request = request();
-    bolero::check!().for_each(|bytes| {
+    fuzz!(|bytes| {
         let said = spell(bytes, &[markup, JSON]);
         let [whole, split] = [usize::MAX, 3].map(|size| {
             answer_from(&request, 2048, &[saying("content", &said, size, "stop").as_bytes()])
         });
         check_answer(&whole);
-        if matches!((&whole.end, &split.end), (Some(Ok(_)), Some(Ok(_)))) {
+        let ended_well = |answer: &Answer| matches!(answer.end, Some(Ok(_)));
+        // Blank text in many pieces counts as tokens that the server has swallowed.
+        assert!(ended_well(&whole) == ended_well(&split) || said.trim().is_empty());
+        if ended_well(&whole) && ended_well(&split) {
             assert_eq!(whole.blocks, split.blocks);
             assert!(
                 text(&whole) == said

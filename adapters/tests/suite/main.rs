@@ -6,5 +6,6 @@ mod fuzz;
 mod kinds;
 mod meaning;
 mod prompts;
+mod relay;
 mod rescue;
 mod support;

@@ -274,3 +274,29 @@ fn rarer_shapes_keep_their_content() {
         "n__g"
     );
 }
+
+#[test]
+fn references_are_written_out_through_each_other_and_only_so_far() {
+    let sent_for = |schema: Value| {
+        let tools = [json!({ "function": { "name": "f", "parameters": schema } })];
+        sent(Kind::Ollama, Dialect::Chat, &json!({ "messages": [], "tools": tools }))["tools"][0]["function"]["parameters"].take()
+    };
+    let definitions = json!({ "alias": { "$ref": "#/$defs/real" }, "real": { "type": "string", "description": "x".repeat(100_000) } });
+    let uses: serde_json::Map<_, _> =
+        (0..200).map(|n| (format!("p{n}"), json!({ "$ref": "#/$defs/alias" }))).collect();
+    let schema = sent_for(json!({ "$defs": definitions, "properties": uses }));
+    assert_eq!(schema["properties"]["p0"]["type"], "string");
+    assert!(schema.to_string().len() < 2_000_000);
+}
+
+#[test]
+fn a_clients_options_add_to_what_the_gateway_sets() {
+    let both = json!({ "messages": [], "reasoning_effort": "none", "chat_template_kwargs": { "style": "terse" } });
+    assert_eq!(
+        sent(Kind::LlamaCpp, Dialect::Chat, &both)["chat_template_kwargs"],
+        json!({ "enable_thinking": false, "style": "terse" })
+    );
+    let rerouting = json!({ "options": { "model": "other" } });
+    let (body, omitted) = sent_to(Kind::LlamaCpp, &Model::named("m"), Dialect::Ollama, &rerouting);
+    assert_eq!(json!([body["model"], omitted]), json!(["m", ["model"]]));
+}

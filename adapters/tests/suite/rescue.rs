@@ -7,6 +7,13 @@ const HERMES: &str = "<tool_call>\n{\"name\": \"read\", \"arguments\": {\"path\"
 
 const FORMATS: &[&str] = &[
     HERMES,
+    r#"<tool_call>{"name": "read", "arguments": {"path": "5", "limit": 20}}"#,
+    r#"<|tool_call|>[{"name": "read", "arguments": {"path": "5", "limit": 20}}]"#,
+    r#"<TOOLCALL>[{"name": "read", "arguments": {"path": "5", "limit": 20}}]</TOOLCALL>"#,
+    "<seed:tool_call>\n<function=read>\n<parameter=path>5</parameter>\n<parameter=limit>20</parameter>\n</function>\n</seed:tool_call>",
+    "<minimax:tool_call>\n<invoke name=\"read\">\n<parameter name=\"path\">5</parameter>\n<parameter name=\"limit\">20</parameter>\n</invoke>\n</minimax:tool_call>",
+    "<｜DSML｜ calls>\n<｜DSML｜ invoke name=\"read\">\n<｜DSML｜ parameter name=\"path\" string=\"true\">5</｜DSML｜ parameter>\n<｜DSML｜ parameter name=\"limit\" string=\"false\">20</｜DSML｜ parameter>\n</｜DSML｜ invoke>\n</｜DSML｜ calls>",
+    r#"<|start|>assistant to=functions.read<|channel|>analysis code<|message|>{"path": "5", "limit": 20}"#,
     "<tool_call>\n<function=read>\n<parameter=path>\n5\n</parameter>\n<parameter=limit>\n20\n</parameter>\n</function>\n</tool_call>",
     "<function=read>\n<parameter=path>5</parameter><parameter=limit>20</parameter></function>",
     "<tool_call>read\n<arg_key>path</arg_key>\n<arg_value>5</arg_value>\n<arg_key>limit</arg_key>\n<arg_value>20</arg_value>\n</tool_call>",
@@ -142,4 +149,12 @@ proptest! {
         let said = words.concat() + ".";
         prop_assert_eq!(calls(&saying("content", &said, size, "stop")), (vec![], said));
     }
+}
+
+#[test]
+fn calls_in_text_count_towards_the_limit_of_a_turn() {
+    let end =
+        |count| answer(&saying("content", &HERMES.repeat(count), usize::MAX, "stop")).end.unwrap();
+    assert!(end(1024).is_ok());
+    assert!(end(1025).unwrap_err().message.contains("over 1024 tool calls"));
 }

@@ -2,10 +2,10 @@ use std::sync::Arc;
 
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
+use stillhere_adapters::Rules;
 use stillhere_adapters::answer::{BlockKind, joined};
 use stillhere_adapters::calls::Checkpoint;
 use stillhere_adapters::server::Protocol;
-use stillhere_adapters::turn::Rules;
 use stillhere_adapters::{Answer, Dialect, Failure, Request, Turn};
 
 pub fn seeded() -> Config {
@@ -65,14 +65,19 @@ pub fn saying(field: &str, text: &str, size: usize, finish: &str) -> String {
         + &event(&json!({}), Some(finish))
 }
 
+/// A wire that starts with bare JSON is Ollama's.
 pub fn read(
     request: &Arc<Request>,
     hold: usize,
     wire: &[&[u8]],
     answer: &mut Answer,
 ) -> Result<Checkpoint, Failure> {
-    let mut turn =
-        Turn::new(Arc::clone(request), Rules { hold, ..Rules::new("g") }, Protocol::Chat);
+    let protocol = if wire.first().is_some_and(|bytes| bytes.starts_with(b"{")) {
+        Protocol::Ollama
+    } else {
+        Protocol::Chat
+    };
+    let mut turn = Turn::new(Arc::clone(request), Rules { hold, ..Rules::new("g") }, protocol);
     wire.iter().try_for_each(|bytes| turn.push(bytes, answer))?;
     turn.end(answer)
 }

@@ -6,6 +6,7 @@ mod doctor;
 mod remote;
 mod report;
 mod run;
+mod running;
 mod serve;
 mod status;
 mod text;
@@ -31,7 +32,7 @@ const KEY_VARIABLE: &str = "STILLHERE_KEY";
 #[derive(Parser)]
 #[command(name = "stillhere", version)]
 struct Arguments {
-    /// The config file [default: stillhere/config.toml in the platform's config folder]
+    /// The config file [default: ~/.config/stillhere/config.toml; under %APPDATA% on Windows]
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
     #[command(flatten)]
@@ -67,8 +68,10 @@ enum Command {
     },
     /// Show what failed and what retries cost
     Report {
+        /// How far back to look
         #[arg(long, value_name = "DURATION", default_value = "7d", value_parser = parse_duration)]
         since: Duration,
+        /// Print JSON
         #[arg(long)]
         json: bool,
     },
@@ -78,6 +81,7 @@ enum Command {
     Replay {
         /// A fixture's folder, or a folder of them
         fixtures: PathBuf,
+        /// A loopback address to listen on
         #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7879", value_parser = parse_address)]
         listen: SocketAddr,
         /// 2 plays twice as fast, and inf without pauses
@@ -111,9 +115,11 @@ async fn execute(file: Option<PathBuf>, command: Command) -> anyhow::Result<Exit
         Command::Run { client, arguments } => return run::run(file, &client, &arguments).await,
         Command::Connect(options) => connect::connect(file, &options).await?,
         Command::Status { watch, url } => {
-            status::status(&Remote::new(&Config::load(file)?, url)?, watch).await?
+            status::status(&Remote::new(&Config::load_as_visitor(file)?, url)?, watch).await?
         }
-        Command::Report { since, json } => report::report(&Config::load(file)?, since, json)?,
+        Command::Report { since, json } => {
+            report::report(&Config::load_as_visitor(file)?, since, json)?
+        }
         Command::Doctor(options) => return doctor::doctor(file, &options).await,
         Command::Replay { fixtures, listen, speed, faults } => {
             anyhow::ensure!(speed > 0.0, "--speed must be above 0; inf plays without pauses");
@@ -134,11 +140,19 @@ async fn execute(file: Option<PathBuf>, command: Command) -> anyhow::Result<Exit
             clap_complete::generate(shell, &mut Arguments::command(), "stillhere", &mut script);
             text::show(&String::from_utf8(script)?);
         }
-        Command::Man => {
-            clap_mangen::Man::new(Arguments::command()).render(&mut std::io::stdout())?
-        }
+        Command::Man => text::show(&manual()?),
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// The main page, and then one for each command.
+fn manual() -> anyhow::Result<String> {
+    let (mut main, mut pages) = (Arguments::command().disable_help_subcommand(true), Vec::new());
+    main.build();
+    for command in std::iter::once(&main).chain(main.get_subcommands()) {
+        clap_mangen::Man::new(command.clone()).render(&mut pages)?;
+    }
+    Ok(String::from_utf8(pages)?)
 }
 
 /// How this machine reaches a listener.

@@ -8,35 +8,39 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::local_url;
-use crate::config::{BaseUrl, Config, Secret};
+use crate::config::{Auth, BaseUrl, Config, Secret};
 use crate::upstream::transport::{cause, client};
 
 const PATIENCE: Duration = Duration::from_secs(15);
 
 pub struct Remote {
     pub url: BaseUrl,
+    /// The key that sees most.
     key: Option<String>,
+    /// The key that may do least.
+    pub assistants_key: Option<String>,
     client: Client,
 }
 
 impl Remote {
     /// The gateway at `url`, or else where `config` says that it listens.
     pub fn new(config: &Config, url: Option<BaseUrl>) -> anyhow::Result<Self> {
-        let url =
-            url.map_or_else(|| local_url(config.listen).parse().map_err(anyhow::Error::msg), Ok)?;
-        let configured = config
-            .auth
-            .admin_keys
-            .iter()
-            .chain(&config.auth.keys)
-            .find_map(Secret::key)
-            .map(String::from);
-        let key =
-            std::env::var(super::KEY_VARIABLE).ok().filter(|key| !key.is_empty()).or(configured);
+        let own: BaseUrl = local_url(config.listen).parse().map_err(anyhow::Error::msg)?;
+        let url = url.unwrap_or_else(|| own.clone());
+        // The config's keys are for its own gateway, and go to no other address.
+        let auth = if url == own { &config.auth } else { &Auth::default() };
+        let from_env = std::env::var(super::KEY_VARIABLE).ok().filter(|key| !key.is_empty());
+        let first_of = |lists: [&Vec<Secret>; 2]| {
+            from_env
+                .as_deref()
+                .or(lists.into_iter().flatten().find_map(Secret::key))
+                .map(String::from)
+        };
         Ok(Self {
             client: client(config.timeouts.connect, url.join("/").scheme() == "https")?,
             url,
-            key,
+            key: first_of([&auth.admin_keys, &auth.keys]),
+            assistants_key: first_of([&auth.keys, &auth.admin_keys]),
         })
     }
 

@@ -5,18 +5,22 @@ use std::time::Duration;
 
 use humantime::format_duration;
 
-use super::text::{percent, show, table, time};
+use super::text::{counted, percent, show, table, time};
 use crate::config::Config;
 use crate::observe::Work;
 use crate::store::open_to_read;
 use crate::store::report::{ByOutcome, Report, SMALL_SAMPLE};
-use crate::store::tools::Retries;
+use crate::store::tools::RetryTally;
 
 pub fn report(config: &Config, since: Duration, json: bool) -> anyhow::Result<()> {
     let path = config.database()?;
-    let report = match if path.exists() { open_to_read(&path)? } else { None } {
+    let database = if path.exists() { open_to_read(&path)? } else { None };
+    let report = match database {
         Some(database) => Report::read(&database, since, None)?,
-        None => Report { since_seconds: since.as_secs(), ..Report::default() },
+        None => {
+            eprintln!("There is no ledger at {} yet.", path.display());
+            Report { since_seconds: since.as_secs(), ..Report::default() }
+        }
     };
     show(&if json {
         serde_json::to_string_pretty(&report)? + "\n"
@@ -26,27 +30,39 @@ pub fn report(config: &Config, since: Duration, json: bool) -> anyhow::Result<()
     Ok(())
 }
 
+fn span(seconds: u64) -> String {
+    const DAY: u64 = 24 * 3600;
+    match seconds {
+        DAY => "day".into(),
+        _ if seconds.is_multiple_of(DAY) => counted(seconds / DAY, "day"),
+        _ => format_duration(Duration::from_secs(seconds)).to_string(),
+    }
+}
+
 fn outcomes(counts: &ByOutcome) -> String {
     let seen = counts.iter().filter(|(_, count)| **count > 0);
     seen.map(|(outcome, count)| format!("{count} {outcome}")).collect::<Vec<_>>().join(", ")
 }
 
 fn render(report: &Report, config: &Config) -> String {
-    let (all, since) =
-        (report.generations, format_duration(Duration::from_secs(report.since_seconds)));
+    let (all, since) = (report.generations, span(report.since_seconds));
     if all == 0 {
         return format!("No generations in the last {since}.\n");
     }
-    let mut text =
-        format!("{all} generations in the last {since}: {}.\n", outcomes(&report.outcomes));
+    let mut text = format!(
+        "{} in the last {since}: {}.\n",
+        counted(all, "generation"),
+        outcomes(&report.outcomes)
+    );
     if let Some(success) = &report.success {
         let (rate, forty) = (percent(success.per_step), percent(success.forty_steps));
         text += &format!(
-            "{rate} of {} steps succeeded, at which {forty} of 40-step runs finish",
-            success.steps
+            "{rate} of {} succeeded, at which {forty} of 40-step runs finish",
+            counted(success.steps, "step")
         );
         text += &success
             .even_odds_steps
+            .filter(|&steps| steps > 0)
             .map_or(".\n".into(), |steps| format!(", and half of {steps}-step runs.\n"));
         if success.small_sample {
             text += &format!(
@@ -69,14 +85,14 @@ fn render(report: &Report, config: &Config) -> String {
         ]
     });
     section("Failures", table(["kind", "side", "generations", "outcome"], failures));
-    let counted = |counts: &BTreeMap<String, u64>| {
+    let by_kind = |counts: &BTreeMap<String, u64>| {
         table(
             ["kind", "times"],
             counts.iter().map(|(kind, count)| [kind.clone(), count.to_string()]),
         )
     };
-    section(&format!("Tool calls, of {} delivered", report.calls), counted(&report.mends));
-    section("Request parts left out", counted(&report.omitted));
+    section(&format!("Tool calls, of {} delivered", report.calls), by_kind(&report.mends));
+    section("Request parts left out", by_kind(&report.omitted));
     section("The assistants' own tools", tools(report));
     section("Server work", work(report));
     section("Silences", silences(report));
@@ -98,7 +114,7 @@ fn render(report: &Report, config: &Config) -> String {
 }
 
 fn tools(report: &Report) -> String {
-    let worked = |retries: Retries| format!("{} of {}", retries.worked, retries.tried);
+    let worked = |retries: RetryTally| format!("{} of {}", retries.worked, retries.tried);
     let rows = report.tool_failures.iter().map(|failure| {
         let share = format!("{} of {}", failure.count, failure.tool_calls);
         [

@@ -5,15 +5,14 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use tokio::process::Command;
 
-use super::connect::terminal::{ANY_KEY, launch};
-use super::connect::{Facts, Options};
+use super::connect::terminal::ANY_KEY;
+use super::connect::{Facts, Options, Way};
+use super::local_url;
 use super::remote::Remote;
-use super::serve::Running;
-use super::{KEY_VARIABLE, local_url};
-use crate::config::Secret;
+use super::running::Running;
 use crate::platform::{self, Signals};
 use crate::store::Store;
 use crate::upstream::Network;
@@ -23,6 +22,9 @@ pub async fn run(
     options: &Options,
     arguments: &[OsString],
 ) -> anyhow::Result<ExitCode> {
+    let Way::Launch(launch) = options.client.way() else {
+        bail!("this is no terminal client; `stillhere connect` prints its settings");
+    };
     let mut config = options.config(file)?;
     let mut remote = Remote::new(&config, options.url.clone())?;
     let mut own = None;
@@ -37,21 +39,9 @@ pub async fn run(
         own = Some(running);
     }
     let facts = Facts::gather(&config, &remote, options).await?;
-    let launch = launch(options.client, &facts)
-        .context("this is no terminal client; `stillhere connect` prints its settings")?;
+    let launch = launch(&facts);
 
-    let configured = || {
-        config
-            .auth
-            .keys
-            .iter()
-            .chain(&config.auth.admin_keys)
-            .find_map(Secret::key)
-            .unwrap_or(ANY_KEY)
-            .to_owned()
-    };
-    let key =
-        std::env::var(KEY_VARIABLE).ok().filter(|key| !key.is_empty()).unwrap_or_else(configured);
+    let key = remote.assistants_key.as_deref().unwrap_or(ANY_KEY);
     let mut signals = Signals::listen()?;
     let mut command = Command::new(launch.program);
     // Claude Code would send a key for Anthropic's own service along.

@@ -3,24 +3,18 @@
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Context;
-use stillhere_adapters::{Failure, FailureKind};
-use tokio::task::JoinHandle;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
+use super::running::Running;
 use super::{local_url, text};
 use crate::config::{BaseUrl, Config, LogFormat, Upstream, parse_address};
 use crate::fixtures::Recorder;
 use crate::gateway::Gateway;
-use crate::http::{self, Connections, Listener};
 use crate::platform::{self, Signal, Signals};
 use crate::store::Store;
 use crate::upstream::{Health, Network, Transport, URGENT, USUAL_PORTS};
-
-/// For the last errors to be written once the drain has run out.
-const LAST_WORDS: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Default, clap::Args)]
 pub struct Options {
@@ -50,57 +44,6 @@ impl Options {
                 .collect();
         }
         Ok(config)
-    }
-}
-
-pub struct Running {
-    pub gateway: Arc<Gateway>,
-    pub address: SocketAddr,
-    accepting: JoinHandle<Connections>,
-}
-
-impl Running {
-    pub fn start(
-        config: Config,
-        transport: Arc<dyn Transport>,
-        store: Store,
-    ) -> anyhow::Result<Self> {
-        config.check()?;
-        let listener = Listener::bind(config.listen)?;
-        let address = listener.address()?;
-        let gateway = Gateway::new(config, transport, store);
-        let accepting = tokio::spawn(
-            listener.serve(http::router(Arc::clone(&gateway)), gateway.draining.clone()),
-        );
-        Ok(Self { gateway, address, accepting })
-    }
-
-    /// Lets running answers finish until `patience` ends, then ends the rest with an error.
-    pub async fn stop(self, patience: impl Future<Output = ()>) -> anyhow::Result<()> {
-        let gateway = self.gateway;
-        gateway.draining.cancel();
-        let connections = self.accepting.await?;
-        let settled = async || {
-            connections.wait().await;
-            while !gateway.generations.is_empty() {
-                gateway
-                    .generations
-                    .all()
-                    .iter()
-                    .for_each(|generation| generation.drop_if_unreachable());
-                sleep(Duration::from_millis(20)).await;
-            }
-        };
-        tokio::select! {
-            () = settled() => {}
-            () = patience => {
-                let failure = Failure::new(FailureKind::ShuttingDown, "the gateway was stopped before the answer was complete");
-                gateway.generations.all().iter().for_each(|generation| generation.cancel(failure.clone()));
-                let _ = timeout(LAST_WORDS, settled()).await;
-            }
-        }
-        gateway.observer.ledger.flush().await;
-        Ok(())
     }
 }
 
@@ -144,13 +87,16 @@ pub async fn serve(file: Option<&Path>, options: Options) -> anyhow::Result<()> 
 fn reload(gateway: &Gateway, new: anyhow::Result<Config>) -> anyhow::Result<()> {
     let (new, old) = (new?, &gateway.setup().config);
     let same = (new.listen, &new.state_dir, new.log) == (old.listen, &old.state_dir, old.log);
-    anyhow::ensure!(same, "listen, state_dir and log change only with a restart");
+    anyhow::ensure!(
+        same,
+        "listen, state_dir and log change only with a restart, so nothing was reloaded"
+    );
     new.check()?;
     gateway.reload(new);
     Ok(())
 }
 
-pub fn start_log(format: LogFormat) {
+fn start_log(format: LogFormat) {
     let log = tracing_subscriber::fmt()
         .with_writer(std::io::stderr)
         .with_target(false)
@@ -176,7 +122,7 @@ async fn announce(gateway: Arc<Gateway>, address: SocketAddr) {
             );
         }
     }
-    for model in http::catalog(&setup) {
+    for model in setup.catalog() {
         let context = model.context.map(|tokens| format!(", with a context of {tokens} tokens"));
         tracing::info!("model {}{}", text::printable(&model.id), context.unwrap_or_default());
     }

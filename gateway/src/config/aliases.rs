@@ -12,10 +12,10 @@ pub struct Aliases(Vec<(WildMatch, Alias)>);
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
 #[serde(deny_unknown_fields)]
-pub struct Alias {
+struct Alias {
     /// Left out, the name stays and only `request` applies.
-    pub model: Option<String>,
-    pub request: Option<Map<String, Value>>,
+    model: Option<String>,
+    request: Option<Map<String, Value>>,
 }
 
 #[derive(Deserialize)]
@@ -34,6 +34,12 @@ impl TryFrom<BTreeMap<String, Written>> for Aliases {
     fn try_from(written: BTreeMap<String, Written>) -> Result<Self, String> {
         let mut aliases = Vec::new();
         for (pattern, alias) in written {
+            // A line added at the end of the file lands in its last table.
+            if ["listen", "state_dir", "heartbeat", "log", "url"].contains(&&*pattern) {
+                let place =
+                    if pattern == "url" { "under [[upstream]]" } else { "above the first table" };
+                return Err(format!("`{pattern}` is under [models], but belongs {place}"));
+            }
             let alias = match alias {
                 Written::Name(name) => Alias { model: Some(name), request: None },
                 Written::Table(alias) => alias,

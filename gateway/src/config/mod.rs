@@ -1,6 +1,8 @@
 //! The config file. `config.toml` in the repository explains each setting.
 
 mod aliases;
+mod explain;
+mod secret;
 mod values;
 
 use std::net::SocketAddr;
@@ -8,12 +10,14 @@ use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub use aliases::{Alias, Aliases};
-use anyhow::{Context, anyhow, bail};
+pub use aliases::Aliases;
+use anyhow::{Context, bail};
+use explain::explain;
+pub use secret::Secret;
 use serde::Deserialize;
+use stillhere_adapters::Rules;
 use stillhere_adapters::server::Kind;
-use stillhere_adapters::turn::Rules;
-pub use values::{BaseUrl, Secret, parse_address, parse_duration, read_text};
+pub use values::{BaseUrl, parse_address, parse_duration, read_text};
 
 use crate::platform;
 
@@ -78,17 +82,17 @@ pub struct ToolCalls {
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
-    #[serde(deserialize_with = "values::size")]
+    #[serde(deserialize_with = "values::limit")]
     pub request_body: usize,
-    #[serde(deserialize_with = "values::size")]
+    #[serde(deserialize_with = "values::limit")]
     pub event: usize,
-    #[serde(deserialize_with = "values::size")]
+    #[serde(deserialize_with = "values::limit")]
     pub output: usize,
-    #[serde(deserialize_with = "values::size")]
+    #[serde(deserialize_with = "values::limit")]
     pub retained: usize,
-    #[serde(deserialize_with = "values::size")]
+    #[serde(deserialize_with = "values::limit")]
     pub responses: usize,
-    #[serde(deserialize_with = "values::size")]
+    #[serde(deserialize_with = "values::limit")]
     pub memory: usize,
     pub queue: usize,
 }
@@ -153,9 +157,14 @@ impl Default for Config {
 
 impl Default for Timeouts {
     fn default() -> Self {
-        let [connect, ready, read, dead_after, linger, drain] =
-            [5, 300, 3600, 120, 30, 60].map(Duration::from_secs);
-        Self { connect, ready, read, dead_after, linger, drain }
+        Self {
+            connect: Duration::from_secs(5),
+            ready: Duration::from_mins(5),
+            read: Duration::from_hours(1),
+            dead_after: Duration::from_mins(2),
+            linger: Duration::from_secs(30),
+            drain: Duration::from_mins(1),
+        }
     }
 }
 
@@ -195,33 +204,44 @@ impl Config {
     }
 
     pub fn load(path: Option<&Path>) -> anyhow::Result<Self> {
+        Self::load_with(path, Self::parse)
+    }
+
+    /// For commands that run no gateway, often as a user who cannot read its keys.
+    pub fn load_as_visitor(path: Option<&Path>) -> anyhow::Result<Self> {
+        Self::load_with(path, |text, folder| {
+            let mut config = Self::parse_settings(text, folder)?;
+            // Without a key a command can still ask, and is told if it needs one.
+            let _ = config.auth.read_keys(folder);
+            Ok(config)
+        })
+    }
+
+    fn load_with(
+        path: Option<&Path>,
+        parse: fn(&str, &Path) -> anyhow::Result<Self>,
+    ) -> anyhow::Result<Self> {
         let Some(path) = Self::file(path) else { return Ok(Self::default()) };
         let folder = path.parent().unwrap_or(Path::new(""));
-        Self::parse(&read_text(&path)?, folder).with_context(|| path.display().to_string())
+        parse(&read_text(&path)?, folder).with_context(|| path.display().to_string())
     }
 
     /// Keys are fetched from wherever `text` says they are, so afterwards each is a [`Secret::Key`].
     pub fn parse(text: &str, folder: &Path) -> anyhow::Result<Self> {
-        let mut config: Self = toml::from_str(text).map_err(|error| explain(&error, text))?;
-        config.state_dir = config.state_dir.map(|path| values::resolve(&path, folder));
-        for (name, keys) in
-            [("auth.keys", &mut config.auth.keys), ("auth.admin_keys", &mut config.auth.admin_keys)]
-        {
-            let read = keys
-                .iter()
-                .map(|secret| secret.read(folder))
-                .collect::<Result<Vec<_>, _>>()
-                .context(name)?;
-            *keys = read.into_iter().flatten().map(Secret::Key).collect();
-        }
+        let mut config = Self::parse_settings(text, folder)?;
+        config.auth.read_keys(folder)?;
         for upstream in &mut config.upstream {
-            let from_env = upstream.api_key_env.clone().map(|env| Secret::Env { env });
-            let source = from_env
-                .or_else(|| upstream.api_key_file.clone().map(|file| Secret::File { file }));
-            let keys = source.map(|secret| secret.read(folder)).transpose();
-            let keys = keys.with_context(|| format!("the key of upstream {}", upstream.name()))?;
-            upstream.api_key = keys.and_then(|keys| keys.into_iter().next()).map(Secret::Key);
+            let key = upstream.read_key(folder);
+            upstream.api_key =
+                key.with_context(|| format!("the key of upstream {}", upstream.name()))?;
         }
+        Ok(config)
+    }
+
+    fn parse_settings(text: &str, folder: &Path) -> anyhow::Result<Self> {
+        let mut config: Self = toml::from_str(text).map_err(|error| explain(&error, text))?;
+        config.state_dir =
+            config.state_dir.map(|path| values::resolve(&path, folder)).transpose()?;
         Ok(config)
     }
 
@@ -250,38 +270,20 @@ impl Config {
     }
 }
 
-/// Names the line and its key, but never shows the value, which may be a secret.
-fn explain(error: &toml::de::Error, text: &str) -> anyhow::Error {
-    let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
-    let number = before.split('\n').count();
-    let line = text.lines().nth(number - 1).unwrap_or_default();
-    let bare =
-        |key: &&str| key.bytes().all(|byte| byte.is_ascii_lowercase() || b"_.".contains(&byte));
-    let key = line.split_once('=').map(|(key, _)| key.trim()).filter(bare).unwrap_or_default();
-    let message = match error.message() {
-        _ if line.contains(['“', '”', '‘', '’']) => {
-            "it has curly quotes; type straight ones (\")"
-        }
-        _ if line.contains(['\u{a0}', '\u{200b}']) => {
-            "it has a no-break or invisible space; retype the line"
-        }
-        message if key.ends_with("keys") && message.starts_with("invalid type") => {
-            "expected a list, as in [\"key\"]"
-        }
-        message => message,
-    };
-    anyhow!("line {number}{}{key}: {message}", if key.is_empty() { "" } else { ", " })
-}
-
 impl Auth {
+    fn read_keys(&mut self, folder: &Path) -> anyhow::Result<()> {
+        for (name, secrets) in
+            [("auth.keys", &mut self.keys), ("auth.admin_keys", &mut self.admin_keys)]
+        {
+            let read: anyhow::Result<Vec<_>> =
+                secrets.iter().map(|secret| secret.read(folder)).collect();
+            *secrets = read.context(name)?.concat();
+        }
+        Ok(())
+    }
+
     pub fn is_on(&self) -> bool {
         !self.keys.is_empty() || !self.admin_keys.is_empty()
-    }
-}
-
-impl Secret {
-    pub fn key(&self) -> Option<&str> {
-        if let Self::Key(key) = self { Some(key) } else { None }
     }
 }
 
@@ -298,6 +300,16 @@ impl Upstream {
             context: None,
             timeouts: OwnTimeouts::default(),
         }
+    }
+
+    fn read_key(&self, folder: &Path) -> anyhow::Result<Option<Secret>> {
+        let secret = match (self.api_key_env.clone(), self.api_key_file.clone()) {
+            (None, None) => return Ok(None),
+            (Some(env), None) => Secret::Env { env },
+            (None, Some(file)) => Secret::File { file },
+            (Some(_), Some(_)) => bail!("set api_key_env or api_key_file, not both"),
+        };
+        Ok(secret.read(folder)?.into_iter().next())
     }
 
     pub fn name(&self) -> &str {

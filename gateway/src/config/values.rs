@@ -56,10 +56,22 @@ pub fn optional_period<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Dura
     period(from).map(Some)
 }
 
-pub fn size<'de, D: Deserializer<'de>>(from: D) -> Result<usize, D::Error> {
-    typed(from, |text| match text.trim().parse::<bytesize::ByteSize>() {
+fn parse_size(text: &str) -> Result<usize, String> {
+    match text.trim().parse::<bytesize::ByteSize>() {
         Ok(size) => Ok(usize::try_from(size.as_u64()).unwrap_or(usize::MAX)),
         Err(_) => Err(format!("{text:?} is no size such as \"2KiB\" or \"64MiB\"")),
+    }
+}
+
+pub fn size<'de, D: Deserializer<'de>>(from: D) -> Result<usize, D::Error> {
+    typed(from, parse_size)
+}
+
+/// A size that is usually megabytes, so that a small bare number is unlikely to mean bytes.
+pub fn limit<'de, D: Deserializer<'de>>(from: D) -> Result<usize, D::Error> {
+    typed(from, |text| match text.trim().parse() {
+        Ok(1..=8192) => Err(format!("{text} needs a unit, as in \"{text}MiB\" or \"{text}B\"")),
+        _ => parse_size(text),
     })
 }
 
@@ -148,61 +160,15 @@ impl<'de> Deserialize<'de> for BaseUrl {
     }
 }
 
-/// A key, or where to find some.
-#[derive(Clone, Deserialize, PartialEq)]
-#[serde(
-    untagged,
-    deny_unknown_fields,
-    expecting = "expected a key, { env = \"NAME\" } or { file = \"PATH\" }"
-)]
-pub enum Secret {
-    Key(String),
-    Env { env: String },
-    File { file: PathBuf },
-}
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("(secret)")
-    }
-}
-
-impl Secret {
-    /// The keys that it stands for: one a line, with `#` lines left out of files.
-    pub fn read(&self, folder: &Path) -> anyhow::Result<Vec<String>> {
-        let (text, source) = match self {
-            Self::Key(key) => (key.clone(), "a key in the config".into()),
-            Self::Env { env } => (
-                std::env::var(env)
-                    .ok()
-                    .with_context(|| format!("the variable {env} is not set"))?,
-                format!("the variable {env}"),
-            ),
-            Self::File { file } => (read_text(&resolve(file, folder))?, file.display().to_string()),
-        };
-        let comment = |line: &str| line.starts_with('#') && matches!(self, Self::File { .. });
-        let keys: Vec<_> = text
-            .lines()
-            .map(str::trim)
-            .filter(|line| !line.is_empty() && !comment(line))
-            .map(String::from)
-            .collect();
-        if keys.is_empty() {
-            bail!("{source} is empty");
-        }
-        if !keys.iter().all(|key| key.bytes().all(|byte| byte.is_ascii_graphic())) {
-            bail!("{source} has a space or a character that cannot be sent in a header");
-        }
-        Ok(keys)
-    }
-}
-
 /// Relative paths start at the config file's folder, and `~` is the home folder.
-pub fn resolve(path: &Path, folder: &Path) -> PathBuf {
-    match (path.strip_prefix("~"), std::env::home_dir()) {
+pub fn resolve(path: &Path, folder: &Path) -> anyhow::Result<PathBuf> {
+    if path.to_string_lossy().starts_with(['$', '%']) {
+        bail!("variables are not expanded in {}; write ~ for the home folder", path.display());
+    }
+    Ok(match (path.strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),
         _ => folder.join(path),
-    }
+    })
 }
 
 pub fn read_text(path: &Path) -> anyhow::Result<String> {

@@ -2,6 +2,7 @@
 
 use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher, RandomState};
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use axum::http::HeaderMap;
 use parking_lot::Mutex;
@@ -11,14 +12,18 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::join::{self, Decision, Earlier};
-use super::reader::Client;
+use super::reader::NewReader;
 use super::{Charge, Generation, Key, Marks, Presence, Reader, State, hints, keyed, run};
-use crate::gateway::{Gateway, Setup};
-use crate::http::Owner;
+use crate::gateway::Gateway;
 use crate::observe::{Id, Record};
+use crate::owner::Owner;
+use crate::setup::Setup;
 
-/// A decoded request, and what its headers add.
-pub struct Asked {
+/// For the database. No heartbeat can be sent before a request has its generation.
+pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(5);
+
+/// What a request's headers say, and what it has been granted.
+pub struct Admission {
     pub setup: Arc<Setup>,
     pub owner: Owner,
     pub client: &'static str,
@@ -31,14 +36,14 @@ pub struct Asked {
 
 pub async fn admit(
     gateway: &Arc<Gateway>,
-    mut asked: Asked,
+    mut asked: Admission,
     mut request: Request,
 ) -> Result<Reader, Failure> {
     if let Some(name) = asked.key {
         return Box::pin(keyed::admit(gateway, asked, request, name)).await;
     }
     complete(gateway, &mut asked, &mut request).await?;
-    let client = Client { gateway, dialect: asked.dialect, request: &Arc::new(request) };
+    let client = NewReader { gateway, dialect: asked.dialect, request: &Arc::new(request) };
     match rejoin(&client, &asked) {
         Some(reader) => Ok(reader),
         None => start(&client, create(&client, asked, Id::generate(), None)),
@@ -48,12 +53,14 @@ pub async fn admit(
 /// Adds what the gateway holds for the request: stored turns that it names, and hints.
 pub(super) async fn complete(
     gateway: &Gateway,
-    asked: &mut Asked,
+    asked: &mut Admission,
     request: &mut Request,
 ) -> Result<(), Failure> {
     if request.delivery.previous_response.is_some() || !request.delivery.references.is_empty() {
-        gateway.responses.expand(asked.owner, request)?;
-        asked.charge.try_add(request.size(), asked.setup.config.limits.memory)?;
+        let limit = asked.setup.config.limits.memory;
+        gateway
+            .responses
+            .expand(asked.owner, request, |bytes| asked.charge.try_add(bytes, limit))?;
     }
     if asked.setup.config.tool_calls.hints {
         Box::pin(hints::add(&gateway.store, asked.owner, request)).await;
@@ -73,7 +80,7 @@ fn first_words(owner: Owner, request: &Request) -> u64 {
     hash_of(owner, |hasher| meaning::hash_first_words(request, hasher))
 }
 
-fn rejoin(client: &Client, asked: &Asked) -> Option<Reader> {
+fn rejoin(client: &NewReader, asked: &Admission) -> Option<Reader> {
     let Marks { retry, session } = asked.marks;
     let live_too = retry || session.is_some() || meaning::may_continue(client.request);
     let mut outdated = Vec::new();
@@ -116,7 +123,7 @@ fn rejoin(client: &Client, asked: &Asked) -> Option<Reader> {
 }
 
 pub(super) fn join(
-    client: &Client,
+    client: &NewReader,
     generation: &Arc<Generation>,
     state: &mut State,
     kept: usize,
@@ -132,7 +139,7 @@ pub(super) fn join(
     client.attach(generation, state, kept)
 }
 
-pub(super) fn start(client: &Client, generation: Arc<Generation>) -> Result<Reader, Failure> {
+pub(super) fn start(client: &NewReader, generation: Arc<Generation>) -> Result<Reader, Failure> {
     let gateway = client.gateway;
     if gateway.draining.is_cancelled() {
         return Err(Failure::new(FailureKind::ShuttingDown, "the gateway is shutting down"));
@@ -140,12 +147,17 @@ pub(super) fn start(client: &Client, generation: Arc<Generation>) -> Result<Read
     let tries = gateway.failures.recall(generation.owner, client.request)?;
     let reader = client.attach(&generation, &mut generation.state(), 0);
     gateway.generations.add(&generation);
-    tokio::spawn(run::run(Arc::clone(gateway), generation, tries));
+    gateway.generations.tasks.spawn(run::run(Arc::clone(gateway), generation, tries));
     Ok(reader)
 }
 
-pub(super) fn create(client: &Client, asked: Asked, id: Id, key: Option<Key>) -> Arc<Generation> {
-    let Asked { setup, owner, marks, trace, charge, .. } = asked;
+pub(super) fn create(
+    client: &NewReader,
+    asked: Admission,
+    id: Id,
+    key: Option<Key>,
+) -> Arc<Generation> {
+    let Admission { setup, owner, marks, trace, charge, .. } = asked;
     let (now, request) = (Instant::now(), Arc::clone(client.request));
     let first_words = first_words(owner, &request);
     let conversation = (!request.items.is_empty())

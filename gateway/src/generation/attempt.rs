@@ -1,7 +1,7 @@
 //! One request to one server, read to its end.
 
 use std::future::poll_fn;
-use std::pin::pin;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
@@ -16,22 +16,34 @@ use stillhere_adapters::server::refusal::{self, Refusal, Remedy};
 use stillhere_adapters::server::{self, Target};
 use stillhere_adapters::turn::{Activity, Phase};
 use stillhere_adapters::{Answer, Failure, FailureKind, Request, Turn};
+use tokio::task::yield_now;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_stream::{Stream, StreamExt};
 
 use super::Generation;
 use super::retry::LONGEST_RETRY_AFTER;
-use crate::observe;
+use crate::observe::AttemptRecord;
 use crate::upstream::transport::{cause, read_up_to};
 use crate::upstream::{Route, SendError, Watchdog};
 
 const ERROR_BODY_LIMIT: usize = 64 << 10;
+const ERROR_BODY_TIME: Duration = Duration::from_secs(5);
 /// How long the rest of a finished stream is waited for: its usage, and the end of its body.
 const AFTER_THE_FINISH: Duration = Duration::from_secs(5);
 /// A slower stream has one token ready at a time, so looking for a second is wasted.
-const RAPID: Duration = Duration::from_millis(3);
+const RAPID: Duration = Duration::from_millis(5);
 /// Other tasks get their turn after this much of one stream.
 const BATCH_BYTES: usize = 64 << 10;
+
+type Chunk = reqwest::Result<Bytes>;
+
+/// What is left of a response after one batch.
+enum Rest {
+    Awaited,
+    /// The batch was full, and there may be more at once.
+    Ready,
+    Nothing,
+}
 
 /// Dropping it, finished or cancelled, puts it on the generation's record.
 pub struct Attempt<'a> {
@@ -67,14 +79,12 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    pub async fn run(mut self, remedies: &[Remedy]) -> Result<Checkpoint, Refusal> {
-        let result = match self.open(remedies).await {
-            Ok(response) => self
-                .read(response.bytes_stream())
-                .await
-                .map_err(|failure| Refusal { failure, remedy: None }),
-            Err(refusal) => Err(refusal),
+    pub async fn run(&mut self, remedies: &[Remedy]) -> Result<Checkpoint, Refusal> {
+        let result = async {
+            let body = self.open(remedies).await?.bytes_stream();
+            Ok(self.read(body).await?)
         };
+        let result: Result<_, Refusal> = result.await;
         result.inspect_err(|refusal| self.failure = Some(refusal.failure.kind))
     }
 
@@ -104,19 +114,18 @@ impl<'a> Attempt<'a> {
     }
 
     async fn open(&mut self, remedies: &[Remedy]) -> Result<Response, Refusal> {
-        let plain = |failure| Refusal { failure, remedy: None };
         let server = &self.route.server;
-        let sending = server.send(self.post(remedies).map_err(plain)?);
+        let sending = server.send(self.post(remedies)?);
         let response = tokio::select! {
             biased;
-            sent = sending => sent.map_err(|error| plain(match error {
+            sent = sending => sent.map_err(|error| match error {
                 SendError::Connect(why) => {
                     server.mark_down(&why);
                     Failure::new(FailureKind::Unreachable, format!("cannot reach {}: {why}", server.name()))
                 }
                 SendError::Lost(why) => self.lost(&why),
-            }))?,
-            failure = self.watchdog.gives_up() => return Err(plain(failure)),
+            })?,
+            failure = self.watchdog.gives_up() => return Err(failure.into()),
         };
         if response.status().is_success() {
             Ok(response)
@@ -135,45 +144,59 @@ impl<'a> Attempt<'a> {
 
     async fn read(
         &mut self,
-        body: impl Stream<Item = reqwest::Result<Bytes>>,
+        mut body: impl Stream<Item = Chunk> + Unpin,
     ) -> Result<Checkpoint, Failure> {
         let rules = self.generation.setup.config.rules(&self.generation.id.text);
-        let mut turn =
-            Turn::new(Arc::clone(self.request), rules, self.route.server.kind().traits().protocol);
-        let mut body = pin!(body);
+        let protocol = self.route.server.kind().traits().protocol;
+        let mut turn = Turn::new(Arc::clone(self.request), rules, protocol);
         loop {
-            let mut next = tokio::select! {
+            let first = tokio::select! {
                 biased;
                 next = body.next() => next,
                 failure = self.watchdog.gives_up() => return Err(failure),
-                () = async { sleep(AFTER_THE_FINISH).await }, if self.seen.complete => None,
+                () = async { Box::pin(sleep(AFTER_THE_FINISH)).await }, if self.seen.complete => None,
             };
-            let (mut batch, rapid) = (0, self.watchdog.quiet_for() < RAPID);
-            // All that is ready goes to the client in one write.
-            let open = loop {
-                match next {
-                    Some(Ok(bytes)) => {
-                        batch += bytes.len();
-                        if let Err(failure) = self.with_answer(|answer| turn.push(&bytes, answer)) {
-                            break Err(failure);
-                        }
-                    }
-                    Some(Err(error)) if !turn.activity().complete => {
-                        break Err(self.lost(&cause(&error)));
-                    }
-                    Some(Err(_)) | None => break Ok(false),
-                }
-                match if rapid && batch < BATCH_BYTES { if_ready(body.next()).await } else { None }
-                {
-                    Some(more) => next = more,
-                    None => break Ok(!turn.activity().done),
-                }
-            };
-            self.observe(&turn, open == Ok(true));
-            if !open? {
-                return self.with_answer(|answer| turn.end(answer));
+            let rest = self.read_batch(first, &mut body, &mut turn).await;
+            self.observe(&turn, matches!(rest, Ok(Rest::Awaited | Rest::Ready)));
+            match rest? {
+                Rest::Awaited => {}
+                Rest::Ready => yield_now().await,
+                Rest::Nothing => return self.with_answer(|answer| turn.end(answer)),
             }
         }
+    }
+
+    /// Reads `next` and all that is ready behind it, so that it goes to the client in one write.
+    async fn read_batch(
+        &mut self,
+        mut next: Option<Chunk>,
+        body: &mut (impl Stream<Item = Chunk> + Unpin),
+        turn: &mut Turn,
+    ) -> Result<Rest, Failure> {
+        let rapid = self.seen.signs_of_work == 0 || self.watchdog.quiet_for() < RAPID;
+        let mut size = 0;
+        loop {
+            match next {
+                Some(Ok(bytes)) => {
+                    size += bytes.len();
+                    self.with_answer(|answer| turn.push(&bytes, answer))?;
+                }
+                Some(Err(error)) if !turn.activity().complete => {
+                    return Err(self.lost(&cause(&error)));
+                }
+                Some(Err(_)) | None => return Ok(Rest::Nothing),
+            }
+            if !rapid || size >= BATCH_BYTES {
+                break;
+            }
+            let Poll::Ready(ready) = next_if_ready(body).await else { break };
+            next = ready;
+        }
+        Ok(match turn.activity().done {
+            true => Rest::Nothing,
+            false if size >= BATCH_BYTES => Rest::Ready,
+            false => Rest::Awaited,
+        })
     }
 
     fn with_answer<T>(
@@ -192,15 +215,15 @@ impl<'a> Attempt<'a> {
         let mut state = self.generation.state();
         let (now, activity) = (Instant::now(), turn.activity());
         let before = std::mem::replace(&mut self.seen, activity);
-        self.watchdog.heard(now, activity.events > before.events);
-        if activity.events > before.events {
+        self.watchdog.heard(now, activity.signs_of_work > before.signs_of_work);
+        if activity.signs_of_work > before.signs_of_work {
             state.end_silence(now);
             state.accepted |= more_to_come;
         }
         if let Some(phase) = activity.phase.filter(|&phase| phase != state.phase) {
             state.enter(phase, now);
         }
-        if activity.words > before.words && self.aside.is_none() {
+        if activity.text_tokens > before.text_tokens && self.aside.is_none() {
             state.last_words = Some(now);
         }
         if activity.tokens > 0 && before.tokens == 0 {
@@ -228,7 +251,7 @@ impl<'a> Attempt<'a> {
 impl Drop for Attempt<'_> {
     fn drop(&mut self) {
         let (server, time) = (self.route.server.name().into(), self.started.elapsed());
-        let attempt = observe::Attempt {
+        let attempt = AttemptRecord {
             server,
             time,
             tokens: self.seen.tokens,
@@ -246,7 +269,7 @@ async fn read_refusal(response: Response) -> Refusal {
         .get(RETRY_AFTER)
         .and_then(|seconds| seconds.to_str().ok()?.parse::<u64>().ok());
     let body =
-        timeout(AFTER_THE_FINISH, read_up_to(response, ERROR_BODY_LIMIT)).await.unwrap_or_default();
+        timeout(ERROR_BODY_TIME, read_up_to(response, ERROR_BODY_LIMIT)).await.unwrap_or_default();
     let mut refusal = refusal::read(status, &String::from_utf8_lossy(&body));
     refusal.failure.retry_after = retry_after
         .filter(|_| refusal.failure.kind == FailureKind::ServerBusy)
@@ -254,17 +277,17 @@ async fn read_refusal(response: Response) -> Refusal {
     refusal
 }
 
-/// The future's output if it needs no waiting for the network. hyper's connection task hands over
-/// one chunk each time it runs, so it is given one turn first.
-async fn if_ready<T>(future: impl Future<Output = T>) -> Option<T> {
-    let (mut future, mut yielded) = (pin!(future), false);
-    poll_fn(|context| match future.as_mut().poll(context) {
-        Poll::Ready(output) => Poll::Ready(Some(output)),
-        Poll::Pending if std::mem::replace(&mut yielded, true) => Poll::Ready(None),
-        Poll::Pending => {
-            context.waker().wake_by_ref();
-            Poll::Pending
+/// The stream's next item if that needs no waiting for the network. hyper's connection task hands
+/// over one chunk each time it runs, so it is given one turn first.
+async fn next_if_ready<S: Stream + Unpin>(stream: &mut S) -> Poll<Option<S::Item>> {
+    let mut yielded = false;
+    poll_fn(|context| {
+        let next = Pin::new(&mut *stream).poll_next(context);
+        if next.is_ready() || std::mem::replace(&mut yielded, true) {
+            return Poll::Ready(next);
         }
+        context.waker().wake_by_ref();
+        Poll::Pending
     })
     .await
 }

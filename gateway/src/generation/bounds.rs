@@ -59,6 +59,10 @@ impl Charge {
 
     pub fn try_add(&mut self, bytes: usize, limit: usize) -> Result<(), Failure> {
         self.add(bytes);
+        if self.bytes > limit {
+            let message = "this request alone needs more than limits.memory allows; raise that";
+            return Err(Failure::new(FailureKind::RequestTooLarge, message));
+        }
         if self.account.used() > limit {
             return Err(Failure::new(
                 FailureKind::Overloaded,

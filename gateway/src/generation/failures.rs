@@ -8,8 +8,8 @@ use stillhere_adapters::meaning::{Digest, question_digest};
 use stillhere_adapters::{Failure, FailureKind, Request};
 use tokio::time::Instant;
 
-use crate::http::Owner;
-use crate::observe::Attempt;
+use crate::observe::AttemptRecord;
+use crate::owner::Owner;
 
 pub const MOST_TRIES: usize = 4;
 const MOST_LONG_TRIES: usize = 2;
@@ -80,7 +80,7 @@ impl FailureMemory {
         &self,
         key: (Owner, Digest),
         before: Tries,
-        attempts: &[Attempt],
+        attempts: &[AttemptRecord],
         failure: &Failure,
         late: bool,
     ) {

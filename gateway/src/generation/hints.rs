@@ -1,8 +1,10 @@
 //! With `tool_calls.hints`, tells the model how retries of a failed tool call have fared.
 
 use stillhere_adapters::{Request, tool_results};
+use tokio::time::timeout;
 
-use crate::http::Owner;
+use super::admit::LONGEST_WAIT;
+use crate::owner::Owner;
 use crate::store::{Store, tools};
 
 const AFTER_A_TIMEOUT: &str = "[Gateway note: this call timed out, so its outcome is unknown. Read the state back before repeating it.]";
@@ -29,7 +31,7 @@ pub async fn add(store: &Store, owner: Owner, request: &mut Request) {
         }
         Ok(hints)
     });
-    match found.await {
+    match timeout(LONGEST_WAIT, found).await.unwrap_or_else(|late| Err(late.into())) {
         Ok(hints) => {
             hints.iter().for_each(|(item, hint)| tool_results::add_hint(request, *item, hint))
         }
@@ -37,7 +39,7 @@ pub async fn add(store: &Store, owner: Owner, request: &mut Request) {
     }
 }
 
-fn words([changed, unchanged]: [tools::Retries; 2]) -> String {
+fn words([changed, unchanged]: [tools::RetryTally; 2]) -> String {
     format!(
         "[Gateway note: after this failure, an unchanged retry has worked {} of {} times, and a changed one {} of {}.]",
         unchanged.worked, unchanged.tried, changed.worked, changed.tried

@@ -1,40 +1,38 @@
 //! Admits a request that has an `Idempotency-Key`.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use stillhere_adapters::{Answer, Failure, FailureKind, Request, meaning};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout_at};
 
-use super::admit::{Asked, complete, create, join, start};
-use super::reader::Client;
+use super::admit::{Admission, LONGEST_WAIT, complete, create, join, start};
+use super::reader::NewReader;
 use super::{Key, Reader};
 use crate::gateway::Gateway;
 use crate::observe::Id;
 use crate::store::answers::{self, Claim};
 
-/// No heartbeat can be sent before a request has its generation.
-const LONGEST_WAIT: Duration = Duration::from_secs(5);
-
 pub async fn admit(
     gateway: &Arc<Gateway>,
-    mut asked: Asked,
+    mut asked: Admission,
     mut request: Request,
     name: meaning::Digest,
 ) -> Result<Reader, Failure> {
     let key = Key { name, request: meaning::digest(&request) };
     // A stored answer needs none of what this adds, which may be gone since.
     let completed = complete(gateway, &mut asked, &mut request).await;
-    let client = Client { gateway, dialect: asked.dialect, request: &Arc::new(request) };
+    let client = NewReader { gateway, dialect: asked.dialect, request: &Arc::new(request) };
     if let Some(joined) = join_running(&client, key) {
         return joined;
     }
     let busy = |_| answers::failure(&anyhow::anyhow!("the state database is busy"));
-    let _alone = timeout(LONGEST_WAIT, gateway.generations.claiming.lock()).await.map_err(busy)?;
+    let deadline = Instant::now() + LONGEST_WAIT;
+    let _alone = timeout_at(deadline, gateway.generations.claiming.lock()).await.map_err(busy)?;
     if let Some(joined) = join_running(&client, key) {
         return joined;
     }
-    match gateway.store.durably(move |database| answers::claim(database, key)).await {
+    let claiming = gateway.store.durably(move |database| answers::claim(database, key));
+    match timeout_at(deadline, claiming).await.map_err(busy)? {
         Err(error) => Err(answers::failure(&error)),
         Ok(Claim::Reused) => Err(reused()),
         Ok(Claim::Mine) => completed
@@ -55,7 +53,7 @@ pub async fn admit(
     }
 }
 
-fn join_running(client: &Client, key: Key) -> Option<Result<Reader, Failure>> {
+fn join_running(client: &NewReader, key: Key) -> Option<Result<Reader, Failure>> {
     let generation = client.gateway.generations.by_key(&key.name)?;
     if generation.key.is_some_and(|first| first.request != key.request) {
         return Some(Err(reused()));

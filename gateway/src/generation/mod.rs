@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-pub use admit::{Asked, admit};
+pub use admit::{Admission, admit};
 use axum::http::HeaderMap;
 pub use bounds::{Budget, Charge, Memory};
 pub use failures::FailureMemory;
@@ -33,9 +33,9 @@ use stillhere_adapters::{Answer, Failure, FailureKind, Request};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::gateway::Setup;
-use crate::http::Owner;
 use crate::observe::{Id, Record};
+use crate::owner::Owner;
+use crate::setup::Setup;
 use crate::upstream::Server;
 
 pub struct Generation {
@@ -175,7 +175,9 @@ impl State {
     }
 
     fn wake_reader(&mut self) {
-        self.waker.take().into_iter().for_each(Waker::wake);
+        if let Some(waker) = self.waker.take() {
+            waker.wake();
+        }
     }
 
     /// Books the time spent in the current phase, and begins the next.

@@ -8,29 +8,38 @@ use stillhere_adapters::answer::Block;
 use stillhere_adapters::request::Item;
 use stillhere_adapters::{Answer, Failure, FailureKind, Request};
 
-use crate::http::Owner;
+use crate::owner::Owner;
 
 /// What a turn holds apart from its text.
 const BYTES_PER_TURN: usize = 2048;
 
 type Name = (Owner, Arc<str>);
-type Turn = (Arc<Request>, Vec<Block>);
+
+struct StoredTurn {
+    request: Arc<Request>,
+    blocks: Vec<Block>,
+    size: usize,
+}
 
 #[derive(Default)]
 pub struct PreviousResponses(Mutex<Turns>);
 
 #[derive(Default)]
 struct Turns {
-    by_name: HashMap<Name, Arc<Turn>>,
+    by_name: HashMap<Name, Arc<StoredTurn>>,
     oldest_first: VecDeque<(Name, usize)>,
     bytes: usize,
 }
 
 impl PreviousResponses {
-    /// Past `limit` bytes the oldest turns go.
+    /// Past `limit` bytes the oldest turns go, but never this one.
     pub(super) fn keep(&self, name: Name, request: &Arc<Request>, answer: &Answer, limit: usize) {
-        let size = request.size() + answer.size() + BYTES_PER_TURN;
-        let turn = Arc::new((Arc::clone(request), answer.blocks.clone()));
+        let size = request.size() + size_of_the_rest(request) + answer.size() + BYTES_PER_TURN;
+        let turn = Arc::new(StoredTurn {
+            request: Arc::clone(request),
+            blocks: answer.blocks.clone(),
+            size,
+        });
         let mut turns = self.0.lock();
         while turns.bytes + size > limit
             && let Some((oldest, size)) = turns.oldest_first.pop_front()
@@ -44,34 +53,61 @@ impl PreviousResponses {
     }
 
     /// Puts in the stored items that `request` refers to, and in front the turn that it follows.
-    pub(super) fn expand(&self, owner: Owner, request: &mut Request) -> Result<(), Failure> {
-        let turn =
-            |generation: &str| self.0.lock().by_name.get(&(owner, generation.into())).cloned();
-        for (place, id) in std::mem::take(&mut request.delivery.references).into_iter().rev() {
-            let stored = || {
-                let [_, generation, number] = id.split('_').collect::<Vec<_>>()[..] else {
-                    return None;
-                };
-                let (asked, answer) = &*turn(generation)?;
-                answer
-                    .get(number.parse::<usize>().ok()?.checked_sub(asked.items.len())?)
-                    .map(Item::from)
-            };
-            request.items.insert(
-                place,
-                stored()
-                    .ok_or_else(|| Failure::invalid(format!("Item with id '{id}' not found.")))?,
-            );
+    /// Each copy is charged before the next is made.
+    pub(super) fn expand(
+        &self,
+        owner: Owner,
+        request: &mut Request,
+        mut charge: impl FnMut(usize) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        let (mut own, mut taken) = (std::mem::take(&mut request.items).into_iter(), 0);
+        for (place, id) in std::mem::take(&mut request.delivery.references) {
+            request.items.extend(own.by_ref().take(place - taken));
+            taken = place;
+            let unknown = || Failure::invalid(format!("Item with id '{id}' not found."));
+            let item = self.item(owner, &id).ok_or_else(unknown)?;
+            charge(item.size())?;
+            request.items.push(item);
         }
+        request.items.extend(own);
+
         let Some(id) = &request.delivery.previous_response else { return Ok(()) };
-        let unknown = || {
-            Failure::new(
-                FailureKind::UnknownResponse,
-                format!("Previous response with id '{id}' not found."),
-            )
-        };
-        let (earlier, answer) = &*turn(id.trim_start_matches("resp_")).ok_or_else(unknown)?;
-        request.follow(earlier, answer);
+        let earlier = self.turn(owner, id.trim_start_matches("resp_")).ok_or_else(|| {
+            let message = format!("Previous response with id '{id}' not found.");
+            Failure::new(FailureKind::UnknownResponse, message)
+        })?;
+        charge(earlier.size)?;
+        let Request { items, delivery, .. } = &*earlier.request;
+        // Instructions hold for one turn only.
+        let asked = items.iter().skip(delivery.instructions.into()).cloned();
+        let at = usize::from(request.delivery.instructions);
+        request.items.splice(at..at, asked.chain(earlier.blocks.iter().map(Item::from)));
         Ok(())
     }
+
+    fn turn(&self, owner: Owner, generation: &str) -> Option<Arc<StoredTurn>> {
+        self.0.lock().by_name.get(&(owner, generation.into())).cloned()
+    }
+
+    /// An item's id is its kind, its generation, and its place in the conversation.
+    fn item(&self, owner: Owner, id: &str) -> Option<Item> {
+        let (generation, place) = id.split_once('_')?.1.split_once('_')?;
+        let turn = self.turn(owner, generation)?;
+        let block = place.parse::<usize>().ok()?.checked_sub(turn.request.items.len())?;
+        turn.blocks.get(block).map(Item::from)
+    }
+}
+
+/// What [`Request::size`] leaves out, since it is small as a rule.
+fn size_of_the_rest(Request { settings, delivery, omitted, .. }: &Request) -> usize {
+    let rest = (
+        &settings.model,
+        &settings.effort,
+        &settings.tool_choice,
+        &settings.format,
+        &settings.options,
+        &delivery.metadata,
+        omitted,
+    );
+    serde_json::to_vec(&rest).map_or(0, |json| json.len())
 }

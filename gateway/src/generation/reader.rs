@@ -23,13 +23,13 @@ pub struct Reader {
 }
 
 /// A client that is about to read, and how it wants its answer.
-pub(super) struct Client<'a> {
+pub(super) struct NewReader<'a> {
     pub gateway: &'a Arc<Gateway>,
     pub dialect: Dialect,
     pub request: &'a Arc<Request>,
 }
 
-impl Client<'_> {
+impl NewReader<'_> {
     /// Takes the generation over; an earlier reader is closed.
     pub fn attach(&self, generation: &Arc<Generation>, state: &mut State, kept: usize) -> Reader {
         state.wake_reader();

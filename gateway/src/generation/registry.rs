@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use stillhere_adapters::meaning::Digest;
+use tokio_util::task::TaskTracker;
 
 use super::Generation;
 
@@ -14,6 +15,7 @@ const CANDIDATES: usize = 64;
 #[derive(Default)]
 pub struct Registry {
     maps: Mutex<Maps>,
+    pub(super) tasks: TaskTracker,
     /// Held from looking a key up until its generation is listed, so that no key starts two.
     pub(super) claiming: tokio::sync::Mutex<()>,
 }
@@ -83,6 +85,12 @@ impl Registry {
 
     pub fn all(&self) -> Vec<Arc<Generation>> {
         self.maps.lock().all.values().cloned().collect()
+    }
+
+    /// Waits until every generation has ended and is on record.
+    pub async fn settled(&self) {
+        self.tasks.close();
+        self.tasks.wait().await;
     }
 
     pub fn is_empty(&self) -> bool {

@@ -6,33 +6,47 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use stillhere_adapters::calls::Checkpoint;
+use stillhere_adapters::failure::Retry;
 use stillhere_adapters::server::refusal::{Refusal, Remedy};
 use stillhere_adapters::turn::Phase;
-use stillhere_adapters::{Answer, Failure, FailureKind, Request};
+use stillhere_adapters::{Answer, Failure, Request};
 use tokio::time::{Instant, sleep};
 
 use super::Generation;
 use super::attempt::Attempt;
 use super::failures::{MOST_TRIES, Tries};
 use crate::gateway::Gateway;
-use crate::upstream::{NoRoute, Route, Server};
+use crate::upstream::{Naming, NoRoute, Route, Server, Slot};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 pub const LONGEST_RETRY_AFTER: u64 = 30;
 
-pub struct Asker<'a> {
+pub struct Retrier<'a> {
     gateway: &'a Gateway,
     generation: &'a Generation,
     /// Whether a stale connection or a 5xx still gets its one more try.
     spare_try: bool,
     remedies: Vec<Remedy>,
     failed_on: Option<Arc<Server>>,
-    waiting_since: Option<Instant>,
+    waiting: Option<Waiting>,
+    /// Kept for a second question, which needs this server's cache and should not queue again.
+    place: Option<(Route, Slot)>,
+}
+
+/// For a server that is loading, busy or restarting.
+struct Waiting {
+    since: Instant,
     pause: Duration,
 }
 
-impl<'a> Asker<'a> {
+impl Waiting {
+    fn begin() -> Self {
+        Self { since: Instant::now(), pause: FIRST_PAUSE }
+    }
+}
+
+impl<'a> Retrier<'a> {
     pub fn new(gateway: &'a Gateway, generation: &'a Generation, before: Tries) -> Self {
         let spare_try = before.all + 1 < MOST_TRIES;
         Self {
@@ -41,8 +55,8 @@ impl<'a> Asker<'a> {
             spare_try,
             remedies: Vec::new(),
             failed_on: None,
-            waiting_since: None,
-            pause: FIRST_PAUSE,
+            waiting: None,
+            place: None,
         }
     }
 
@@ -52,6 +66,7 @@ impl<'a> Asker<'a> {
         loop {
             let question = checkpoint.question(&self.generation.state().answer);
             let Some(question) = question.filter(|_| self.withdraw()) else {
+                self.place = None;
                 return Ok(checkpoint);
             };
             // Boxed, so that a task holds room for one attempt only.
@@ -68,17 +83,18 @@ impl<'a> Asker<'a> {
         mut aside: Option<&mut Answer>,
     ) -> Result<Checkpoint, Failure> {
         loop {
-            let route = self.route().await?;
-            let mut slot = route.server.line_up(self.generation.setup.config.limits.queue)?;
-            self.enter(Phase::Queued, Some(&route));
-            slot.wait().await;
-            let attempt = Attempt::begin(self.generation, request, &route, aside.as_deref_mut());
-            match attempt.run(&self.remedies).await {
+            let (route, slot) = match self.place.take() {
+                Some(place) => place,
+                None => self.line_up().await?,
+            };
+            let result = Attempt::begin(self.generation, request, &route, aside.as_deref_mut())
+                .run(&self.remedies)
+                .await;
+            match result {
                 Ok(checkpoint) => {
-                    route
-                        .server
-                        .refuses_progress
-                        .fetch_or(self.remedies.contains(&Remedy::WithoutProgress), Relaxed);
+                    let without_progress = self.remedies.contains(&Remedy::WithoutProgress);
+                    route.server.refuses_progress.fetch_or(without_progress, Relaxed);
+                    (self.place, self.waiting) = (Some((route, slot)), None);
                     return Ok(checkpoint);
                 }
                 Err(refusal) => {
@@ -89,11 +105,23 @@ impl<'a> Asker<'a> {
         }
     }
 
+    async fn line_up(&mut self) -> Result<(Route, Slot), Failure> {
+        let route = self.route().await?;
+        let mut slot = route.server.line_up(self.generation.setup.config.limits.queue)?;
+        self.enter(Phase::Queued, Some(&route));
+        slot.wait().await;
+        Ok((route, slot))
+    }
+
     async fn route(&mut self) -> Result<Route, Failure> {
         let Generation { setup, request, conversation, .. } = self.generation;
         let (model, _) = setup.config.models.resolve(&request.settings.model);
+        let naming = match &request.settings.relayed {
+            Some(relayed) if relayed.path.needs_the_named_model() => Naming::Exact,
+            _ => Naming::Loose,
+        };
         loop {
-            match setup.pool.route(model, *conversation, self.failed_on.as_ref()).await {
+            match setup.pool.route(model, naming, *conversation, self.failed_on.as_ref()).await {
                 Ok(route) => return Ok(route),
                 Err(NoRoute::NotYet(failure, ready)) => self.wait(failure, ready).await?,
                 Err(NoRoute::Never(failure)) => return Err(failure),
@@ -120,35 +148,39 @@ impl<'a> Asker<'a> {
             .attempts
             .last()
             .is_some_and(|last| last.tokens == 0 && last.was_cheap());
-        match failure.kind {
+        let ready = server.timeouts().ready;
+        match failure.kind.retry() {
             // Another server is tried at once; one that lists its models but takes no post, not forever.
-            FailureKind::Unreachable if self.waiting_since.is_none() => {
-                self.waiting_since = Some(Instant::now())
-            }
-            FailureKind::Unreachable => self.wait(failure, server.timeouts().ready).await?,
+            Retry::OnceReachable if self.waiting.is_none() => self.waiting = Some(Waiting::begin()),
+            Retry::OnceReachable => self.wait(failure, ready).await?,
             // Waiting costs the server nothing, so it does not draw on the budget.
-            FailureKind::ServerBusy if cheap => self.wait(failure, server.timeouts().ready).await?,
-            FailureKind::ConnectionLost | FailureKind::ServerError | FailureKind::Truncated
+            Retry::OnceReady if cheap => self.wait(failure, ready).await?,
+            Retry::IfCheap | Retry::IfCheapOrAfterRestart
                 if cheap && std::mem::take(&mut self.spare_try) && self.withdraw() =>
             {
                 sleep(jittered(FIRST_PAUSE)).await;
             }
-            _ => return Err(failure),
+            Retry::OnceReady
+            | Retry::IfCheap
+            | Retry::IfCheapOrAfterRestart
+            | Retry::AfterRestart
+            | Retry::Never => return Err(failure),
         }
         Ok(())
     }
 
     /// Pauses a little longer each time, or gives `failure` back once `ready` has passed.
     async fn wait(&mut self, failure: Failure, ready: Duration) -> Result<(), Failure> {
-        let left =
-            ready.saturating_sub(self.waiting_since.get_or_insert_with(Instant::now).elapsed());
+        let waiting = self.waiting.get_or_insert_with(Waiting::begin);
+        let left = ready.saturating_sub(waiting.since.elapsed());
         if left.is_zero() {
             return Err(failure);
         }
-        self.enter(Phase::Loading, None);
         let asked_for = Duration::from_secs(failure.retry_after.unwrap_or(0));
-        sleep(jittered(self.pause).max(asked_for).min(left)).await;
-        self.pause = (self.pause * 2).min(LONGEST_PAUSE);
+        let pause = jittered(waiting.pause).max(asked_for).min(left);
+        waiting.pause = (waiting.pause * 2).min(LONGEST_PAUSE);
+        self.enter(Phase::Loading, None);
+        sleep(pause).await;
         Ok(())
     }
 

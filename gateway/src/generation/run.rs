@@ -10,7 +10,7 @@ use stillhere_adapters::{Answer, Failure, FailureKind, meaning, tool_results};
 use tokio::time::{Instant, timeout_at};
 
 use super::failures::Tries;
-use super::retry::Asker;
+use super::retry::Retrier;
 use super::{Generation, Key, Presence, State};
 use crate::gateway::Gateway;
 use crate::store::answers::{self, Stored};
@@ -42,8 +42,8 @@ pub async fn run(gateway: Arc<Gateway>, generation: Arc<Generation>, before: Tri
 }
 
 async fn produce(gateway: &Gateway, generation: &Generation, before: Tries) {
-    let mut asker = Asker::new(gateway, generation, before);
-    let checked = asker.checked_answer().await;
+    let mut retrier = Retrier::new(gateway, generation, before);
+    let checked = retrier.checked_answer().await;
     let staged = match (checked, generation.key) {
         (Ok(checkpoint), Some(key)) => Box::pin(store(gateway, generation, checkpoint, key)).await,
         (checked, _) => checked.map(|checkpoint| Staged::Unreleased(Box::new(checkpoint))),

@@ -14,7 +14,7 @@ use crate::generation::Charge;
 const BODY_PAUSE: Duration = Duration::from_secs(30);
 /// What a generation holds apart from its request and answer: sockets, buffers and its task.
 const BYTES_PER_GENERATION: usize = 32 << 10;
-const DISCARD_TIME: Duration = Duration::from_secs(5);
+pub const DISCARD_TIME: Duration = Duration::from_secs(5);
 
 pub async fn read_body(
     mut body: Body,

@@ -10,10 +10,11 @@ use axum::response::Response;
 use stillhere_adapters::{Dialect, Failure, Request};
 
 use super::body::read_body;
-use super::{Caller, delivery, refuse};
+use super::{delivery, refuse};
 use crate::gateway::Gateway;
-use crate::generation::{Asked, Marks, admit};
+use crate::generation::{Admission, Marks, admit};
 use crate::observe::{Id, Record, clients};
+use crate::owner::Caller;
 
 const SESSION_HEADERS: [&str; 5] = [
     "x-claude-code-session-id",
@@ -59,7 +60,12 @@ pub async fn respond(
     }
 }
 
-fn read_headers(gateway: &Gateway, caller: Caller, dialect: Dialect, headers: &HeaderMap) -> Asked {
+fn read_headers(
+    gateway: &Gateway,
+    caller: Caller,
+    dialect: Dialect,
+    headers: &HeaderMap,
+) -> Admission {
     let session = SESSION_HEADERS.into_iter().find_map(|name| headers.get(name)).map(|id| {
         let mut hasher = DefaultHasher::new();
         id.hash(&mut hasher);
@@ -73,7 +79,7 @@ fn read_headers(gateway: &Gateway, caller: Caller, dialect: Dialect, headers: &H
             Some(text(name)).filter(|value| !value.is_empty())?.parse().ok()?,
         ))
     };
-    Asked {
+    Admission {
         setup: gateway.setup(),
         owner: caller.owner,
         client: clients::recognise(text(USER_AGENT.as_str())),

@@ -1,11 +1,10 @@
-//! Who may come in: the checks on `Host`, `Origin` and keys, and who the caller then is.
+//! Who may come in: the checks on `Host`, `Origin` and keys.
 
-use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
-use axum::http::header::{self, AUTHORIZATION, HOST, ORIGIN};
+use axum::http::header::{self, HOST, ORIGIN};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use axum::middleware::Next;
@@ -14,96 +13,13 @@ use stillhere_adapters::{Failure, FailureKind};
 use url::Url;
 use wildmatch::WildMatch;
 
-use super::body::discard;
-use super::{dialect_of, refuse};
-use crate::config::{Auth, Secret};
+use crate::config::Auth;
 use crate::gateway::Gateway;
 
 /// Web pages cannot have these origins; editors and desktop apps do.
 const EDITOR_SCHEMES: [&str; 5] = ["vscode-webview", "vscode-file", "app", "tauri", "file"];
 
-/// A hash of a credential. Comparing hashes also keeps the time of a key check from telling anything.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Owner([u8; 32]);
-
-impl Owner {
-    pub fn of(credential: &[u8]) -> Self {
-        Self(blake3::keyed_hash(b"stillhere: owner of a generation", credential).into())
-    }
-
-    /// What the ledger stores.
-    pub fn number(self) -> i64 {
-        i64::from_le_bytes(std::array::from_fn(|at| self.0[at]))
-    }
-
-    /// Scopes a name that the client chose to this owner.
-    pub fn scope(self, name: &[u8]) -> [u8; 32] {
-        blake3::keyed_hash(&self.0, name).into()
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct Caller {
-    pub owner: Owner,
-    pub admin: bool,
-}
-
-impl Caller {
-    /// The one owner whose generations it sees, or `None` for everyone's.
-    pub fn confined_to(self) -> Option<Owner> {
-        (!self.admin).then_some(self.owner)
-    }
-
-    pub fn sees(self, owner: Owner) -> bool {
-        self.admin || self.owner == owner
-    }
-}
-
-/// Each accepted key, and whether it is an admin's.
-pub struct Keys(HashMap<Owner, bool>);
-
-impl Keys {
-    pub fn new(auth: &Auth) -> Self {
-        let keys = auth
-            .keys
-            .iter()
-            .map(|key| (key, false))
-            .chain(auth.admin_keys.iter().map(|key| (key, true)));
-        Self(
-            keys.filter_map(|(key, admin)| Some((Owner::of(Secret::key(key)?.as_bytes()), admin)))
-                .collect(),
-        )
-    }
-
-    fn identify(&self, headers: &HeaderMap) -> Result<Caller, Failure> {
-        let bearer =
-            headers.get(AUTHORIZATION).map(|value| match value.as_bytes().split_at_checked(7) {
-                Some((scheme, key)) if scheme.eq_ignore_ascii_case(b"bearer ") => key.trim_ascii(),
-                _ => value.as_bytes(),
-            });
-        let mut offered = bearer
-            .into_iter()
-            .chain(headers.get("x-api-key").map(HeaderValue::as_bytes))
-            .map(Owner::of);
-        if self.0.is_empty() {
-            // Without keys only this machine gets in, and whoever names no credential is its operator.
-            let owner = offered.next();
-            return Ok(Caller {
-                admin: owner.is_none(),
-                owner: owner.unwrap_or_else(|| Owner::of(b"")),
-            });
-        }
-        let known = offered.find_map(|owner| Some(Caller { owner, admin: *self.0.get(&owner)? }));
-        known.ok_or_else(|| {
-            Failure::new(
-                FailureKind::Unauthorized,
-                "send one of auth.keys, as a bearer token or as x-api-key",
-            )
-        })
-    }
-}
-
-pub async fn admit(
+pub async fn check(
     State(gateway): State<Arc<Gateway>>,
     mut request: Request,
     next: Next,
@@ -111,9 +27,8 @@ pub async fn admit(
     let setup = gateway.setup();
     let turn_away = |failure: Failure, request: Request| {
         gateway.observer.metrics.turned_away.get_or_create(&[("kind", failure.kind.name())]).inc();
-        let response = refuse(dialect_of(request.uri().path()), &failure, None);
-        discard(request.into_body());
-        response
+        let (head, body) = request.into_parts();
+        super::turn_away(head.uri.path(), body, &failure)
     };
     if let Err(failure) = check_source(request.headers(), &setup.config.auth) {
         return turn_away(failure, request);

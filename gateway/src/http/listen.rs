@@ -5,6 +5,7 @@
 
 use std::io::{self, Write};
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,12 +14,16 @@ use axum::Router;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::runtime::Handle;
-use tokio_io_timeout::TimeoutStream;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{sleep, timeout};
+use tokio_io_timeout::TimeoutWriter;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::body::DISCARD_TIME;
 use crate::{platform, runtime};
 
 /// For a request's head, and for an idle connection: longer than the 90 s that clients pool one.
@@ -28,7 +33,7 @@ const STALL_TIME: Duration = Duration::from_secs(300);
 /// The largest read, which also limits a request's head.
 const BUFFER: usize = 64 << 10;
 const CONNECTIONS_PER_THREAD: usize = 128;
-/// For the database, probes and the like.
+/// For the database, probes and refusals.
 const SPARE_DESCRIPTORS: usize = 64;
 const FULL: &str = "HTTP/1.1 503 Service Unavailable\r\nretry-after: 2\r\nconnection: close\r\ncontent-type: application/json\r\n\r\n\
     {\"error\":{\"type\":\"server_error\",\"code\":\"overloaded\",\"message\":\"the gateway has no file descriptors left; raise ulimit -n\"}}";
@@ -66,13 +71,14 @@ impl Listener {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let mut threads = vec![Thread { runtime: Handle::current(), load: Arc::default() }];
         let connections = Connections::new();
+        let spare = Arc::new(Semaphore::new(SPARE_DESCRIPTORS / 2));
         while let Some(accepted) = stop.run_until_cancelled(self.0.accept()).await {
             let Ok(socket) = accepted.and_then(|(socket, _)| socket.into_std()) else {
-                tokio::time::sleep(Duration::from_millis(10)).await;
+                sleep(Duration::from_millis(10)).await;
                 continue;
             };
             if connections.len() >= most {
-                let _ = (&socket).write(FULL.as_bytes());
+                tokio::spawn(refuse(socket, Arc::clone(&spare).try_acquire_owned().ok()));
                 continue;
             }
             let load = |thread: &Thread| Arc::strong_count(&thread.load) - 1;
@@ -106,6 +112,21 @@ impl Thread {
     }
 }
 
+/// Closing over an unread request resets the connection, and the client would not see why. So the
+/// request is read, if a descriptor can be spared for that long.
+async fn refuse(
+    socket: std::net::TcpStream,
+    spare: Option<OwnedSemaphorePermit>,
+) -> io::Result<()> {
+    (&socket).write_all(FULL.as_bytes())?;
+    if spare.is_some() {
+        let mut socket = TcpStream::from_std(socket)?;
+        socket.shutdown().await?;
+        timeout(DISCARD_TIME, tokio::io::copy(&mut socket, &mut tokio::io::sink())).await??;
+    }
+    Ok(())
+}
+
 async fn serve(
     socket: std::net::TcpStream,
     router: Router,
@@ -113,12 +134,16 @@ async fn serve(
     _load: Arc<()>,
 ) -> io::Result<()> {
     socket.set_nodelay(true)?;
-    let mut socket = TimeoutStream::new(TcpStream::from_std(socket)?);
-    socket.set_write_timeout(Some(STALL_TIME));
-    let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(HEAD_TIME).max_buf_size(BUFFER);
-    let mut connection = Box::pin(
-        builder.serve_connection(TokioIo::new(Box::pin(socket)), TowerToHyperService::new(router)),
+    let mut socket = pin!(TimeoutWriter::new(TcpStream::from_std(socket)?));
+    socket.as_mut().set_timeout_pinned(Some(STALL_TIME));
+    let mut connection = pin!(
+        http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEAD_TIME)
+            .max_buf_size(BUFFER)
+            // For a token's few bytes, copying them costs less than a vectored write.
+            .writev(false)
+            .serve_connection(TokioIo::new(socket), TowerToHyperService::new(router))
     );
     if stop.run_until_cancelled(connection.as_mut()).await.is_none() {
         connection.as_mut().graceful_shutdown();

@@ -10,16 +10,16 @@ mod operator;
 
 use std::sync::Arc;
 
-use axum::extract::Request;
+use axum::body::Body;
 use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
-use axum::http::{HeaderName, HeaderValue, StatusCode};
+use axum::http::{HeaderName, HeaderValue, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
-pub use guard::{Caller, Keys, Owner};
 pub use listen::{Connections, Listener};
-pub use models::catalog;
+pub use operator::LONGEST_TEST_SILENCE;
 use serde_json::json;
+use stillhere_adapters::failure::Retry;
 use stillhere_adapters::{Dialect, Failure, FailureKind, relay};
 use strum::IntoEnumIterator;
 
@@ -61,13 +61,12 @@ pub fn router(gateway: Arc<Gateway>) -> Router {
             if dialect == Dialect::Responses { adapt.get(upgrade) } else { adapt },
         ));
     }
-    for (path, _) in relay::PATHS {
+    // Chat's decoder tells which of its requests are relayed.
+    for path in relay::Path::iter().filter(|&path| path != relay::Path::Chat) {
         let decode = move |body: &[u8]| relay::Relayed::decode(path, body);
         routes.push((
-            path,
-            post(move |state, request| {
-                generate::respond(state, request, relay::dialect(path), decode)
-            }),
+            path.as_str(),
+            post(move |state, request| generate::respond(state, request, path.dialect(), decode)),
         ));
     }
 
@@ -78,7 +77,7 @@ pub fn router(gateway: Arc<Gateway>) -> Router {
         }
         router = router.route(path, handler);
     }
-    let guard = middleware::from_fn_with_state(Arc::clone(&gateway), guard::admit);
+    let guard = middleware::from_fn_with_state(Arc::clone(&gateway), guard::check);
     router
         .fallback(unknown)
         .method_not_allowed_fallback(wrong_method)
@@ -86,28 +85,31 @@ pub fn router(gateway: Arc<Gateway>) -> Router {
         .with_state(gateway)
 }
 
-async fn unknown(request: Request) -> Response {
-    let path = request.uri().path();
+async fn unknown(uri: Uri, body: Body) -> Response {
+    let path = uri.path();
     let hint = if path.starts_with("/v1/v1/") || path.starts_with("/v1/api/") {
         "; leave /v1 off this client's base URL"
     } else {
         ""
     };
-    refuse(
-        dialect_of(path),
-        &Failure::new(FailureKind::NotFound, format!("there is no {path} here{hint}")),
-        None,
-    )
+    let failure = Failure::new(FailureKind::NotFound, format!("there is no {path} here{hint}"));
+    turn_away(path, body, &failure)
 }
 
-async fn wrong_method(request: Request) -> Response {
-    let path = request.uri().path();
-    let failure = Failure::invalid(format!("{path} does not take {}", request.method()));
-    refuse(dialect_of(path), &Failure { status: 405, ..failure }, None)
+async fn wrong_method(method: Method, uri: Uri, body: Body) -> Response {
+    let failure = Failure::invalid(format!("{} does not take {method}", uri.path()));
+    turn_away(uri.path(), body, &Failure { status: 405, ..failure })
 }
 
-fn dialect_of(path: &str) -> Dialect {
-    if path.contains("/messages") { Dialect::Messages } else { relay::dialect(path) }
+/// Refuses a request whose body has not been read, in the dialect that its path suggests.
+fn turn_away(path: &str, body: Body, failure: &Failure) -> Response {
+    body::discard(body);
+    let dialect = match path {
+        _ if path.contains("/messages") => Dialect::Messages,
+        _ if path.starts_with("/api/") => Dialect::Ollama,
+        _ => Dialect::Chat,
+    };
+    refuse(dialect, failure, None)
 }
 
 /// An error response, with the headers by which clients decide whether to try again.
@@ -117,23 +119,20 @@ fn refuse(dialect: Dialect, failure: &Failure, generation: Option<&str>) -> Resp
     let status = StatusCode::from_u16(failure.status).unwrap_or(StatusCode::BAD_GATEWAY);
     let mut response = (status, [(CONTENT_TYPE, "application/json")], body).into_response();
     let headers = response.headers_mut();
-    match status {
-        StatusCode::SERVICE_UNAVAILABLE => {
-            headers.insert(RETRY_AFTER, failure.retry_after.unwrap_or(USUAL_RETRY_AFTER).into())
+    let advice = match failure.kind.retry() {
+        _ if status == StatusCode::UNAUTHORIZED => {
+            Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")))
         }
-        StatusCode::UNAUTHORIZED => {
-            headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))
+        Retry::OnceReady => {
+            Some((RETRY_AFTER, failure.retry_after.unwrap_or(USUAL_RETRY_AFTER).into()))
         }
-        // The server has crashed, and a retry waits for its restart.
-        _ if matches!(
-            failure.kind,
-            FailureKind::ConnectionLost | FailureKind::Truncated | FailureKind::ServerDead
-        ) =>
-        {
-            None
+        Retry::IfCheapOrAfterRestart | Retry::AfterRestart => None,
+        // The gateway has made the tries that were worth making.
+        Retry::OnceReachable | Retry::IfCheap | Retry::Never => {
+            Some((SHOULD_RETRY, HeaderValue::from_static("false")))
         }
-        _ => headers.insert(SHOULD_RETRY, HeaderValue::from_static("false")),
     };
+    headers.extend(advice);
     headers.extend(generation.and_then(|id| Some((GENERATION, id.parse::<HeaderValue>().ok()?))));
     response
 }

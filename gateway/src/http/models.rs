@@ -10,12 +10,12 @@ use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use stillhere_adapters::server::catalog::Model;
-use stillhere_adapters::{Dialect, Failure, FailureKind};
+use stillhere_adapters::{Dialect, Failure};
 
 use super::body::read_body;
 use super::refuse;
-use crate::gateway::{Gateway, Setup};
-use crate::upstream::Route;
+use crate::gateway::Gateway;
+use crate::setup::Setup;
 
 const FRESH: Duration = Duration::from_secs(2);
 /// The Ollama whose API this follows. Editors refuse versions that they think too old.
@@ -28,32 +28,6 @@ async fn fresh(gateway: &Gateway) -> Arc<Setup> {
     setup
 }
 
-fn route(setup: &Setup, name: &str) -> Option<Route> {
-    setup
-        .pool
-        .routes(setup.config.models.resolve(name).0)
-        .into_iter()
-        .min_by_key(|route| route.model.context)
-}
-
-/// The model that `name` would reach, under that name.
-fn find(setup: &Setup, name: &str) -> Result<Model, Failure> {
-    let found =
-        route(setup, name).map(|route| Model { id: name.into(), ..Model::clone(&route.model) });
-    found.ok_or_else(|| {
-        Failure::new(FailureKind::UnknownModel, format!("no server has the model {name:?}"))
-    })
-}
-
-pub fn catalog(setup: &Setup) -> Vec<Model> {
-    let mut models = setup.pool.models();
-    for alias in setup.config.models.names() {
-        models.retain(|model| model.id != alias);
-        models.extend(find(setup, &alias));
-    }
-    models
-}
-
 /// With the fields of both OpenAI and Anthropic, and each name under which clients look for a context size.
 fn entry(model: &Model) -> Value {
     json!({
@@ -64,7 +38,7 @@ fn entry(model: &Model) -> Value {
 }
 
 pub async fn list(State(gateway): State<Arc<Gateway>>) -> Json<Value> {
-    let models = catalog(&*fresh(&gateway).await);
+    let models = fresh(&gateway).await.catalog();
     let [first, last] = [models.first(), models.last()].map(|model| model.map(|model| &model.id));
     let data: Vec<_> = models.iter().map(entry).collect();
     Json(
@@ -73,7 +47,7 @@ pub async fn list(State(gateway): State<Arc<Gateway>>) -> Json<Value> {
 }
 
 pub async fn one(State(gateway): State<Arc<Gateway>>, Path(name): Path<String>) -> Response {
-    answer(Dialect::Chat, find(&*fresh(&gateway).await, &name).map(|model| entry(&model)))
+    answer(Dialect::Chat, fresh(&gateway).await.model(&name).map(|model| entry(&model)))
 }
 
 pub async fn version() -> Json<Value> {
@@ -108,7 +82,7 @@ pub async fn tags(State(gateway): State<Arc<Gateway>>) -> Json<Value> {
             "capabilities": capabilities(model), "context_length": model.context,
         })
     };
-    Json(json!({ "models": catalog(&*fresh(&gateway).await).iter().map(tag).collect::<Vec<_>>() }))
+    Json(json!({ "models": fresh(&gateway).await.catalog().iter().map(tag).collect::<Vec<_>>() }))
 }
 
 pub async fn show(State(gateway): State<Arc<Gateway>>, body: Body) -> Response {
@@ -123,8 +97,7 @@ pub async fn show(State(gateway): State<Arc<Gateway>>, body: Body) -> Response {
         let asked: Asked = stillhere_adapters::json::parse(
             &read_body(body, &setup.config.limits, &mut gateway.memory.in_flight.open()).await?,
         )?;
-        let model = find(
-            &setup,
+        let model = setup.model(
             &asked.model.or(asked.name).ok_or_else(|| Failure::invalid("missing field `model`"))?,
         )?;
         let details = details(&model);
@@ -148,7 +121,7 @@ pub async fn count_tokens(State(gateway): State<Arc<Gateway>>, body: Body) -> Re
         let (setup, mut charge) = (fresh(&gateway).await, gateway.memory.in_flight.open());
         let request =
             Dialect::Messages.decode(&read_body(body, &setup.config.limits, &mut charge).await?)?;
-        let exact = match route(&setup, &request.settings.model) {
+        let exact = match setup.route(&request.settings.model) {
             Some(route) => {
                 route
                     .count_tokens(&request, setup.config.models.resolve(&request.settings.model).1)

@@ -1,5 +1,6 @@
 //! The status page and the JSON behind it, metrics, and reading a generation back.
 
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,21 +12,21 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use futures_util::stream;
-use serde::Deserialize;
 use serde_json::json;
 use stillhere_adapters::{Dialect, Failure, FailureKind};
 
-use super::{Caller, delivery, refuse};
+use super::{delivery, refuse};
 use crate::config::parse_duration;
 use crate::gateway::Gateway;
 use crate::observe::view::{GenerationView, Overview};
 use crate::observe::{Id, metrics};
+use crate::owner::Caller;
 use crate::store::look_up;
 use crate::store::report::Report;
 
 const MOST_LISTED: usize = 500;
 const SERVER_NEWS: Duration = Duration::from_secs(5);
-const LONGEST_TEST_SILENCE: Duration = Duration::from_secs(3600);
+pub const LONGEST_TEST_SILENCE: Duration = Duration::from_secs(3600);
 const POLICY: &str = "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 type Shared = State<Arc<Gateway>>;
@@ -161,24 +162,22 @@ fn bare(id: &str) -> &str {
     id.rsplit(['-', '_']).next().unwrap_or(id)
 }
 
-#[derive(Deserialize)]
-pub struct Span {
-    #[serde(alias = "for")]
-    since: Option<String>,
-}
+type Parameters = Query<HashMap<String, String>>;
 
-impl Span {
-    fn or(&self, default: &str) -> Result<Duration, Failure> {
-        parse_duration(self.since.as_deref().unwrap_or(default)).map_err(Failure::invalid)
-    }
+fn duration(
+    Query(parameters): &Parameters,
+    name: &str,
+    default: &str,
+) -> Result<Duration, Failure> {
+    parse_duration(parameters.get(name).map_or(default, String::as_str)).map_err(Failure::invalid)
 }
 
 pub async fn report(
     State(gateway): Shared,
     Extension(caller): Extension<Caller>,
-    Query(span): Query<Span>,
+    parameters: Parameters,
 ) -> Response {
-    let since = match span.or("7d") {
+    let since = match duration(&parameters, "since", "7d") {
         Ok(since) => since,
         Err(failure) => return refuse(Dialect::Chat, &failure, None),
     };
@@ -199,8 +198,8 @@ fn no_ledger(error: &anyhow::Error) -> Response {
 }
 
 /// Two events with a silence between them, by which `doctor --via` measures a proxy.
-pub async fn silence(Query(span): Query<Span>) -> Response {
-    let silence = match span.or("1s") {
+pub async fn silence(parameters: Parameters) -> Response {
+    let silence = match duration(&parameters, "for", "1s") {
         Ok(silence) => silence.min(LONGEST_TEST_SILENCE),
         Err(failure) => return refuse(Dialect::Chat, &failure, None),
     };

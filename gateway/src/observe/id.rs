@@ -18,12 +18,17 @@ pub struct Id {
 }
 
 impl Id {
-    pub fn generate() -> Self {
+    /// A key for a new row in any table.
+    pub fn next_number() -> i64 {
         static LAST: AtomicI64 = AtomicI64::new(0);
         // The random part keeps apart two gateways that share a ledger.
         let wanted = Self::first_number_at(SystemTime::now()) + fastrand::i64(0..SPREAD);
         let last = LAST.update(Relaxed, Relaxed, |last| wanted.max(last + 1));
-        let number = wanted.max(last + 1);
+        wanted.max(last + 1)
+    }
+
+    pub fn generate() -> Self {
+        let number = Self::next_number();
         let letters = (0..NUMBER_LETTERS as u32)
             .rev()
             .map(|place| char::from(b'a' + (number / 26_i64.pow(place) % 26) as u8));

@@ -6,11 +6,10 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Registry, Unit};
-use stillhere_adapters::FailureKind;
 use stillhere_adapters::turn::Phase;
 use strum::IntoEnumIterator;
 
-use super::{Note, Record};
+use super::Record;
 use crate::gateway::Gateway;
 use crate::upstream::Health;
 
@@ -64,13 +63,10 @@ impl Metrics {
                 outcome,
             ])
             .inc();
-        for ((_, kind), count) in
-            record.notes().into_iter().filter(|((note, _), _)| *note == Note::Failure)
-        {
-            let Ok(kind) = kind.parse::<FailureKind>() else { continue };
+        for kind in record.failures() {
             self.failures
                 .get_or_create(&[("kind", kind.name()), ("side", kind.side().into()), outcome])
-                .inc_by(count);
+                .inc();
         }
         for mend in &record.mends {
             self.mends.get_or_create(&[("kind", mend.into())]).inc();

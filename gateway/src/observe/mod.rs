@@ -13,11 +13,11 @@ use std::time::Duration;
 pub use id::Id;
 pub use metrics::Metrics;
 use parking_lot::Mutex;
-pub use record::{Attempt, Note, Outcome, Record, Work, clipped};
+pub use record::{AttemptRecord, Note, Outcome, Record, Work, clipped};
 use stillhere_adapters::tool_results;
 use tokio::time::Instant;
 
-use crate::http::Owner;
+use crate::owner::Owner;
 use crate::store::silences::Deadlines;
 use crate::store::{Entry, Ledger, Store};
 
@@ -59,7 +59,7 @@ impl Observer {
         self.ledger.add(Entry::Generation(Arc::new(record)));
     }
 
-    pub fn tool_results(&self, owner: Owner, outcomes: Vec<tool_results::Outcome>) {
+    pub fn tool_results(&self, owner: Owner, outcomes: Vec<tool_results::ToolOutcome>) {
         outcomes.into_iter().for_each(|outcome| self.ledger.add(Entry::ToolResult(owner, outcome)));
     }
 
@@ -73,7 +73,11 @@ impl Observer {
         {
             return Arc::clone(fresh);
         }
-        let measured = Arc::new(self.store.read(Deadlines::measure).await.unwrap_or_default());
+        let measured = self.store.read(Deadlines::measure).await.unwrap_or_else(|error| {
+            tracing::warn!(error = format!("{error:#}"), "the ledger cannot be read");
+            Deadlines::default()
+        });
+        let measured = Arc::new(measured);
         Arc::clone(&self.deadlines.lock().insert((Instant::now(), measured)).1)
     }
 

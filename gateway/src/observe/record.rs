@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Serialize;
-use stillhere_adapters::answer::{Block, Finish, StopReason, Usage};
+use stillhere_adapters::answer::{Block, Finish, StopReason, Usage, whole_calls};
 use stillhere_adapters::calls::Mend;
+use stillhere_adapters::failure::Retry;
 use stillhere_adapters::request::Omitted;
 use stillhere_adapters::turn::Phase;
 use stillhere_adapters::{Dialect, Failure, FailureKind};
 use strum::EnumCount;
 
 use super::Id;
-use crate::http::Owner;
+use crate::owner::Owner;
 
 /// Clients choose model and field names, so both their length and their number are bounded.
 const LONGEST_NAME: usize = 160;
@@ -41,7 +42,7 @@ pub struct Record {
     pub calls: u64,
     pub mends: Vec<Mend>,
     pub omitted: Omitted,
-    pub attempts: Vec<Attempt>,
+    pub attempts: Vec<AttemptRecord>,
     pub heartbeats: u64,
     pub joins: u64,
     /// What joining retries would otherwise have had done again.
@@ -62,7 +63,7 @@ pub struct Work {
 }
 
 #[derive(Clone, Debug)]
-pub struct Attempt {
+pub struct AttemptRecord {
     pub server: String,
     pub time: Duration,
     pub tokens: u64,
@@ -72,18 +73,8 @@ pub struct Attempt {
 }
 
 #[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Hash,
-    Serialize,
-    strum::IntoStaticStr,
-    strum::EnumString,
-    strum::EnumIter,
+    Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::EnumString, strum::EnumIter,
 )]
-#[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Outcome {
     Completed,
@@ -98,16 +89,7 @@ pub enum Outcome {
 
 /// Something counted about a generation, by what it is.
 #[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    strum::IntoStaticStr,
-    strum::EnumString,
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr, strum::EnumString,
 )]
 #[strum(serialize_all = "snake_case")]
 pub enum Note {
@@ -153,7 +135,7 @@ impl Record {
     }
 
     /// Past the limit, each attempt takes the place of the one before.
-    pub fn attempted(&mut self, attempt: Attempt) {
+    pub fn attempted(&mut self, attempt: AttemptRecord) {
         self.attempts.truncate(MOST_ATTEMPTS - 1);
         self.attempts.push(attempt);
     }
@@ -169,23 +151,18 @@ impl Record {
             Ok(finish) => {
                 (self.finished, self.usage, self.out_of_tokens) =
                     (true, finish.usage, finish.reason == StopReason::Length);
-                self.calls =
-                    blocks.iter().filter(|block| block.call().is_some() && !block.cut).count()
-                        as u64;
+                self.calls = whole_calls(blocks).count() as u64;
             }
             Err(failure) => self.failure = Some((failure.kind, failure.status)),
         }
     }
 
     pub fn settle(&mut self, delivered: bool) {
-        let mended = self.mends.iter().any(|mend| {
-            !matches!(mend, Mend::Unchecked | Mend::Cut | Mend::OffSchema | Mend::AskedInVain)
-        });
-        let troubled = mended
+        let troubled = self.mends.iter().any(|mend| mend.is_repair())
             || self.joins > 0
             || self.attempts.iter().any(|attempt| attempt.failure.is_some());
         self.outcome = match self.failure {
-            Some((FailureKind::Cancelled | FailureKind::ClientLeft, _)) => Outcome::Abandoned,
+            Some((kind, _)) if kind.is_abandonment() => Outcome::Abandoned,
             Some(_) => Outcome::Failed,
             None if !delivered => Outcome::Abandoned,
             None if troubled => Outcome::Recovered,
@@ -209,7 +186,7 @@ impl Record {
         self.work(|attempt| delivered && (attempt.again || attempt.failure.is_some()))
     }
 
-    fn work(&self, counts: impl Fn(&Attempt) -> bool) -> Work {
+    fn work(&self, counts: impl Fn(&AttemptRecord) -> bool) -> Work {
         let attempts = self.attempts.iter().filter(|attempt| counts(attempt));
         Work::new(
             attempts.clone().map(|attempt| attempt.time).sum(),
@@ -217,8 +194,8 @@ impl Record {
         )
     }
 
-    /// Each failure, mend and omitted part, and how often it occurred.
-    pub fn notes(&self) -> BTreeMap<(Note, &str), u64> {
+    /// Those of its attempts, the one that ended it, and each cut that a retry made good.
+    pub fn failures(&self) -> impl Iterator<Item = FailureKind> {
         let last_attempt = self.attempts.last().and_then(|attempt| attempt.failure);
         let unread = (self.finished && self.outcome == Outcome::Abandoned)
             .then_some(FailureKind::ClientLeft);
@@ -228,9 +205,12 @@ impl Record {
             .filter(|&kind| Some(kind) != last_attempt)
             .or(unread);
         let cuts = (0..self.joins).map(|_| FailureKind::ClientCut);
-        let failures =
-            self.attempts.iter().filter_map(|attempt| attempt.failure).chain(end).chain(cuts);
-        let all = (failures.map(|kind| (Note::Failure, kind.name())))
+        self.attempts.iter().filter_map(|attempt| attempt.failure).chain(end).chain(cuts)
+    }
+
+    /// Each failure, mend and omitted part, and how often it occurred.
+    pub fn notes(&self) -> BTreeMap<(Note, &str), u64> {
+        let all = (self.failures().map(|kind| (Note::Failure, kind.name())))
             .chain(self.mends.iter().map(|mend| (Note::Mend, mend.into())))
             .chain(self.omitted.iter().map(|part| (Note::Omitted, &**part)));
         let mut counts = BTreeMap::new();
@@ -239,12 +219,15 @@ impl Record {
     }
 }
 
-impl Attempt {
+impl AttemptRecord {
     /// The server had the request, and failed at it.
     pub fn counts_as_failed(&self) -> bool {
-        self.failure.is_some_and(|kind| {
-            kind != FailureKind::Unreachable
-                && (kind != FailureKind::ServerBusy || !self.was_cheap())
+        self.failure.is_some_and(|kind| match kind.retry() {
+            Retry::OnceReachable => false,
+            Retry::OnceReady => !self.was_cheap(),
+            Retry::Never | Retry::IfCheap | Retry::IfCheapOrAfterRestart | Retry::AfterRestart => {
+                true
+            }
         })
     }
 

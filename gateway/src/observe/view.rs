@@ -82,7 +82,7 @@ pub struct ServerView {
 pub fn state_name(outcome: Outcome, finished: bool, failure: Option<FailureKind>) -> &'static str {
     match (failure, outcome) {
         _ if finished => "completed",
-        (Some(FailureKind::Cancelled | FailureKind::ClientLeft), _) => "cancelled",
+        (Some(kind), _) if kind.is_abandonment() => "cancelled",
         (None, Outcome::Unknown) => "unknown",
         _ => "failed",
     }

@@ -45,7 +45,7 @@ pub fn claim(database: &Connection, key: Key) -> anyhow::Result<Claim> {
             let total: i64 =
                 database.query_row("SELECT total FROM answer_bytes", [], |row| row.get(0))?;
             ensure!(total < MOST_BYTES, "the last day's answers fill the 1 GiB that they may");
-            let row = params![Id::generate().number, key.name, key.request, BYTES_PER_KEY];
+            let row = params![Id::next_number(), key.name, key.request, BYTES_PER_KEY];
             database.execute("INSERT INTO answers VALUES (?, ?, ?, ?, NULL)", row)?;
             Ok(Claim::Mine)
         }
@@ -55,7 +55,7 @@ pub fn claim(database: &Connection, key: Key) -> anyhow::Result<Claim> {
 pub fn keep(database: &Connection, key: Key, stored: &Stored) -> anyhow::Result<()> {
     let answer = serde_json::to_string(stored)?;
     let row = params![
-        Id::generate().number,
+        Id::next_number(),
         key.name,
         key.request,
         BYTES_PER_KEY + answer.len() as i64,

@@ -8,13 +8,12 @@ use prometheus_client::metrics::counter::Counter;
 use rusqlite::{Connection, OptionalExtension, params};
 use stillhere_adapters::tool_results;
 use stillhere_adapters::turn::Phase;
-use strum::{EnumCount, IntoEnumIterator};
+use strum::EnumCount;
 use tokio::time::{Instant, sleep};
 
 use super::{Store, answers, first_number_within, tools};
-use crate::http::Owner;
-use crate::observe::view::{GenerationView, state_name};
-use crate::observe::{Id, Note, Outcome, Record};
+use crate::observe::{Outcome, Record};
+use crate::owner::Owner;
 
 const BATCH_TIME: Duration = Duration::from_millis(250);
 const MOST_WAITING: usize = 100_000;
@@ -27,7 +26,7 @@ pub type Phases = [(u64, u64); Phase::COUNT];
 
 pub enum Entry {
     Generation(Arc<Record>),
-    ToolResult(Owner, tool_results::Outcome),
+    ToolResult(Owner, tool_results::ToolOutcome),
 }
 
 pub struct Ledger {
@@ -72,7 +71,9 @@ impl Ledger {
             return;
         }
         let due = pruned.is_none_or(|at| at.elapsed() >= BETWEEN_PRUNES);
-        *pruned = pruned.filter(|_| !due).or(Some(Instant::now()));
+        if due {
+            *pruned = Some(Instant::now());
+        }
         let written = self.store.with(move |database| {
             for entry in &batch {
                 match entry {
@@ -99,7 +100,11 @@ fn insert(database: &Connection, record: &Record) -> anyhow::Result<()> {
     // A server may claim any count, and the report adds them up.
     let count = |number: u64| number.min(u32::MAX.into()) as i64;
     let phases: Phases = record.phases.map(|spent| (ms(spent.time), ms(spent.silence)));
-    let mut generations = database.prepare_cached("INSERT OR REPLACE INTO generations VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)")?;
+    let mut generations = database.prepare_cached("INSERT OR REPLACE INTO generations (
+            number, id, owner, client, dialect, model, server, outcome, failure, finished, out_of_tokens,
+            input, cached, output, calls, heartbeats, joins, saved_ms, saved_tokens,
+            twice_ms, twice_tokens, thrown_ms, thrown_tokens, silence_ms, phases
+        ) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)")?;
     generations.execute(params![
         id.number,
         &*id.text,
@@ -171,58 +176,4 @@ fn prune(database: &Connection) -> rusqlite::Result<()> {
             .execute(&format!("DELETE FROM {table} WHERE number < ?"), [oldest_kept(table)?])?;
     }
     answers::expire(database).map(drop)
-}
-
-/// A generation that is no longer in memory, if `owner` may see it.
-pub fn look_up(
-    database: &Connection,
-    id: &Id,
-    owner: Option<Owner>,
-) -> anyhow::Result<Option<GenerationView>> {
-    let query =
-        "SELECT * FROM generations WHERE number = ?1 AND id = ?2 AND (?3 IS NULL OR owner = ?3)";
-    let mut statement = database.prepare(query)?;
-    let mut rows = statement.query(params![id.number, &*id.text, owner.map(Owner::number)])?;
-    let Some(row) = rows.next()? else { return Ok(None) };
-    let count = |column| row.get::<_, u32>(column).map(u64::from);
-    let notes = |note: Note| {
-        let mut query =
-            database.prepare("SELECT kind FROM notes WHERE generation = ? AND note = ?")?;
-        query
-            .query_map(params![id.number, <&str>::from(note)], |row| row.get(0))?
-            .collect::<Result<Vec<String>, _>>()
-    };
-    let (outcome, failure): (String, Option<String>) = (row.get("outcome")?, row.get("failure")?);
-    let phases: Phases = serde_json::from_str(row.get_ref("phases")?.as_str()?)?;
-    Ok(Some(GenerationView {
-        id: id.text.to_string(),
-        state: state_name(
-            outcome.parse()?,
-            row.get("finished")?,
-            failure.as_deref().and_then(|kind| kind.parse().ok()),
-        )
-        .into(),
-        outcome,
-        failure,
-        client: row.get("client")?,
-        dialect: row.get("dialect")?,
-        model: row.get("model")?,
-        server: row.get("server")?,
-        started_unix_ms: id.unix_time().as_millis() as u64,
-        ms: phases.iter().map(|(time, _)| time).sum(),
-        phase_ms: Phase::iter()
-            .zip(phases)
-            .map(|(phase, (time, _))| (<&str>::from(phase).into(), time))
-            .collect(),
-        longest_silence_ms: count("silence_ms")?,
-        input_tokens: count("input")?,
-        cached_tokens: count("cached")?,
-        output_tokens: count("output")?,
-        calls: count("calls")?,
-        heartbeats: count("heartbeats")?,
-        joins: count("joins")?,
-        mends: notes(Note::Mend)?,
-        omitted: notes(Note::Omitted)?,
-        now: None,
-    }))
 }

@@ -2,6 +2,7 @@
 
 pub mod answers;
 mod ledger;
+mod look_up;
 pub mod report;
 pub mod silences;
 pub mod tools;
@@ -11,7 +12,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, anyhow, bail};
-pub use ledger::{Entry, Ledger, look_up};
+pub use ledger::{Entry, Ledger};
+pub use look_up::look_up;
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
@@ -25,14 +27,17 @@ const APPLICATION_ID: i32 = i32::from_be_bytes(*b"stlh");
 /// A larger file would delay the start, and is refused when damage is first met.
 const CHECKED_AT_START: u64 = 8 << 20;
 
-/// One connection, opened on first use and used off the async threads.
+/// Its connections are opened on first use, and used off the async threads.
 #[derive(Clone)]
 pub struct Store(Arc<Shared>);
 
+#[derive(Default)]
 struct Shared {
     /// `None` keeps it in memory.
     path: Option<PathBuf>,
-    connection: Mutex<Option<Connection>>,
+    writer: Mutex<Option<Connection>>,
+    /// A report takes seconds, for which no write should wait.
+    reader: Mutex<Option<Connection>>,
     /// Set once the file has proved damaged, after which it is left alone.
     refusal: OnceLock<String>,
 }
@@ -51,11 +56,7 @@ impl std::error::Error for Unfit {}
 
 impl Store {
     pub fn in_memory() -> Self {
-        Self(Arc::new(Shared {
-            path: None,
-            connection: Mutex::default(),
-            refusal: OnceLock::new(),
-        }))
+        Self(Arc::default())
     }
 
     /// Refuses a newer or damaged database. Any other trouble, such as a full disk, may pass,
@@ -73,51 +74,57 @@ impl Store {
         {
             bail!(refusal(&path, &error));
         }
-        Ok(Self(Arc::new(Shared {
-            path: Some(path),
-            connection: Mutex::default(),
-            refusal: OnceLock::new(),
-        })))
+        Ok(Self(Arc::new(Shared { path: Some(path), ..Shared::default() })))
     }
 
     /// Runs `work` in one transaction, which a killed process does not lose once it has returned.
-    pub async fn with<T: Send + 'static>(&self, work: impl Work<T>) -> anyhow::Result<T> {
+    pub async fn with<T: Send + 'static>(&self, work: impl Query<T>) -> anyhow::Result<T> {
         self.transact("NORMAL", work).await
     }
 
     /// Like [`with`](Self::with), and a power cut does not lose it either.
-    pub async fn durably<T: Send + 'static>(&self, work: impl Work<T>) -> anyhow::Result<T> {
+    pub async fn durably<T: Send + 'static>(&self, work: impl Query<T>) -> anyhow::Result<T> {
         self.transact("FULL", work).await
     }
 
     async fn transact<T: Send + 'static>(
         &self,
         synchronous: &'static str,
-        work: impl Work<T>,
+        work: impl Query<T>,
     ) -> anyhow::Result<T> {
-        self.blocking(move |connection| {
-            connection.pragma_update(None, "synchronous", synchronous)?;
-            let transaction =
-                connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let result = work(&transaction)?;
-            transaction.commit()?;
-            Ok(result)
-        })
+        self.blocking(
+            |shared| &shared.writer,
+            move |connection| {
+                connection.pragma_update(None, "synchronous", synchronous)?;
+                let transaction =
+                    connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+                let result = work(&transaction)?;
+                transaction.commit()?;
+                Ok(result)
+            },
+        )
         .await
     }
 
     /// Runs queries without taking the write lock.
-    pub async fn read<T: Send + 'static>(&self, work: impl Work<T>) -> anyhow::Result<T> {
-        self.blocking(|connection| work(connection)).await
+    pub async fn read<T: Send + 'static>(&self, work: impl Query<T>) -> anyhow::Result<T> {
+        // In memory, a second connection would be a second database.
+        let on_disk = self.0.path.is_some();
+        self.blocking(
+            if on_disk { |shared| &shared.reader } else { |shared| &shared.writer },
+            |connection| work(connection),
+        )
+        .await
     }
 
     async fn blocking<T: Send + 'static>(
         &self,
+        connection: fn(&Shared) -> &Mutex<Option<Connection>>,
         work: impl FnOnce(&mut Connection) -> anyhow::Result<T> + Send + 'static,
     ) -> anyhow::Result<T> {
         let shared = Arc::clone(&self.0);
         let run = move || {
-            let mut connection = shared.connection.lock();
+            let mut connection = connection(&shared).lock();
             let result = match (shared.refusal.get(), &mut *connection) {
                 (Some(refusal), _) => bail!(refusal.clone()),
                 (None, Some(connection)) => work(connection),
@@ -134,8 +141,8 @@ impl Store {
     }
 }
 
-pub trait Work<T>: FnOnce(&Connection) -> anyhow::Result<T> + Send + 'static {}
-impl<T, F: FnOnce(&Connection) -> anyhow::Result<T> + Send + 'static> Work<T> for F {}
+pub trait Query<T>: FnOnce(&Connection) -> anyhow::Result<T> + Send + 'static {}
+impl<T, F: FnOnce(&Connection) -> anyhow::Result<T> + Send + 'static> Query<T> for F {}
 
 /// `None` if nothing has been written to it yet.
 pub fn open_to_read(path: &Path) -> anyhow::Result<Option<Connection>> {
@@ -169,6 +176,9 @@ fn refusal(path: &Path, error: &anyhow::Error) -> String {
 }
 
 fn open(path: Option<&Path>) -> anyhow::Result<Connection> {
+    // Two connections must not both create the file, or both switch it to its journal.
+    static OPENING: Mutex<()> = Mutex::new(());
+    let _alone = OPENING.lock();
     let mut connection = match path {
         None => Connection::open_in_memory()?,
         Some(path) => {

@@ -11,9 +11,9 @@ use strum::IntoEnumIterator;
 
 use super::first_number_within;
 use super::silences::p99;
-use super::tools::Retries;
-use crate::http::Owner;
+use super::tools::RetryTally;
 use crate::observe::{Note, Outcome, Work, clients};
+use crate::owner::Owner;
 
 /// Below this many steps a rate says little.
 pub const SMALL_SAMPLE: u64 = 100;
@@ -62,6 +62,7 @@ pub struct Success {
 pub struct FailureCount {
     pub kind: String,
     pub side: Option<Side>,
+    /// Generations that met it, once or more often.
     pub count: u64,
     pub outcomes: ByOutcome,
 }
@@ -84,8 +85,8 @@ pub struct ToolFailure {
     pub count: i64,
     pub tool_calls: i64,
     /// Blind repeats: the same arguments again.
-    pub unchanged: Retries,
-    pub changed: Retries,
+    pub unchanged: RetryTally,
+    pub changed: RetryTally,
 }
 
 type Chosen = (i64, Option<i64>);
@@ -104,49 +105,55 @@ impl Report {
             tool_failures: tool_failures(&snapshot, chosen)?,
             ..Self::default()
         };
+        report.add_sums(&snapshot, chosen)?;
         report.add_generations(&snapshot, chosen)?;
         report.add_notes(&snapshot, chosen)?;
         report.success = success(&report.outcomes);
         Ok(report)
     }
 
+    fn add_sums(&mut self, database: &Connection, chosen: Chosen) -> anyhow::Result<()> {
+        let sums = [
+            ("out_of_tokens", &mut self.length_stops),
+            ("input", &mut self.input_tokens),
+            ("cached", &mut self.cached_tokens),
+            ("output", &mut self.output_tokens),
+            ("calls", &mut self.calls),
+            ("saved_ms", &mut self.saved_by_joins.ms),
+            ("saved_tokens", &mut self.saved_by_joins.tokens),
+            ("twice_ms", &mut self.paid_twice.ms),
+            ("twice_tokens", &mut self.paid_twice.tokens),
+            ("thrown_ms", &mut self.thrown_away.ms),
+            ("thrown_tokens", &mut self.thrown_away.tokens),
+        ];
+        let columns =
+            sums.each_ref().map(|(column, _)| format!("ifnull(sum({column}), 0)")).join(", ");
+        let query = format!("SELECT {columns} FROM generations WHERE {CHOSEN}");
+        database.query_row(&query, chosen, |row| {
+            for (column, (_, sum)) in sums.into_iter().enumerate() {
+                *sum = number(row, column)?;
+            }
+            Ok(())
+        })?;
+        Ok(())
+    }
+
     fn add_generations(&mut self, database: &Connection, chosen: Chosen) -> anyhow::Result<()> {
         let mut query = database.prepare(&format!(
-            "SELECT outcome, client, silence_ms, finished, out_of_tokens, input, cached, output, calls,
-                saved_ms, saved_tokens, twice_ms, twice_tokens, thrown_ms, thrown_tokens FROM generations WHERE {CHOSEN}"
+            "SELECT outcome, client, silence_ms, finished FROM generations WHERE {CHOSEN}"
         ))?;
         self.outcomes = Outcome::iter().map(|outcome| (outcome.into(), 0)).collect();
         let mut silences: BTreeMap<String, Vec<u64>> = BTreeMap::new();
         let mut longest_healthy = None;
         let mut rows = query.query(chosen)?;
         while let Some(row) = rows.next()? {
-            let count = |column| number(row, column);
-            let (outcome, client, silence) =
-                (row.get_ref(0)?.as_str()?, row.get_ref(1)?.as_str()?, count(2)?);
+            let (outcome, client): (Outcome, String) =
+                (row.get_ref(0)?.as_str()?.parse()?, row.get(1)?);
+            let (silence, finished): (u64, bool) = (number(row, 2)?, row.get(3)?);
             self.generations += 1;
-            self.outcomes.get_mut(outcome).into_iter().for_each(|count| *count += 1);
-            match silences.get_mut(client) {
-                Some(all) => all.push(silence),
-                None => drop(silences.insert(client.into(), vec![silence])),
-            }
-            longest_healthy = longest_healthy.max((count(3)? == 1).then_some(silence));
-            let sums = [
-                &mut self.length_stops,
-                &mut self.input_tokens,
-                &mut self.cached_tokens,
-                &mut self.output_tokens,
-                &mut self.calls,
-            ];
-            for (sum, column) in sums.into_iter().zip(4..) {
-                *sum += count(column)?;
-            }
-            for (work, column) in [
-                (&mut self.saved_by_joins, 9),
-                (&mut self.paid_twice, 11),
-                (&mut self.thrown_away, 13),
-            ] {
-                *work += Work { ms: count(column)?, tokens: count(column + 1)? };
-            }
+            *self.outcomes.entry(outcome.into()).or_default() += 1;
+            silences.entry(client).or_default().push(silence);
+            longest_healthy = longest_healthy.max(finished.then_some(silence));
         }
         self.suggested_read_seconds =
             longest_healthy.map(|ms| (3 * ms).div_ceil(60_000).max(5) * 60);
@@ -156,7 +163,8 @@ impl Report {
 
     fn add_notes(&mut self, database: &Connection, chosen: Chosen) -> anyhow::Result<()> {
         let mut query = database.prepare(&format!(
-            "SELECT note, kind, outcome, sum(count) FROM (SELECT generation AS number, * FROM notes) WHERE {CHOSEN} GROUP BY 1, 2, 3"
+            "SELECT note, kind, outcome, sum(iif(note = 'failure', 1, count))
+            FROM (SELECT generation AS number, * FROM notes) WHERE {CHOSEN} GROUP BY 1, 2, 3"
         ))?;
         let mut failures: BTreeMap<String, ByOutcome> = BTreeMap::new();
         for row in query.query_map(chosen, |row| <(String, String, String, i64)>::try_from(row))? {
@@ -237,8 +245,8 @@ fn tool_failures(database: &Connection, chosen: Chosen) -> rusqlite::Result<Vec<
             identity: format!("{:08x}", number(row, 1)? >> 32),
             count: count(2)?,
             tool_calls: count(3)?,
-            unchanged: Retries { tried: count(4)?, worked: count(5)? },
-            changed: Retries { tried: count(6)?, worked: count(7)? },
+            unchanged: RetryTally { tried: count(4)?, worked: count(5)? },
+            changed: RetryTally { tried: count(6)?, worked: count(7)? },
         })
     };
     query.query_map(chosen, read)?.collect()

@@ -2,24 +2,24 @@
 
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serialize;
-use stillhere_adapters::tool_results::Outcome;
+use stillhere_adapters::tool_results::ToolOutcome;
 
-use crate::http::Owner;
 use crate::observe::{Id, clipped};
+use crate::owner::Owner;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-pub struct Retries {
+pub struct RetryTally {
     pub tried: i64,
     pub worked: i64,
 }
 
 /// A result that is sent again, by a retry or after a restart, is not counted again.
-pub fn add(database: &Connection, owner: Owner, outcome: &Outcome) -> rusqlite::Result<usize> {
+pub fn add(database: &Connection, owner: Owner, outcome: &ToolOutcome) -> rusqlite::Result<usize> {
     let (retries, unchanged) =
         outcome.retries.map(|(failure, unchanged)| (failure.cast_signed(), unchanged)).unzip();
     let failure = outcome.failure.map(u64::cast_signed);
     let row = params![
-        Id::generate().number,
+        Id::next_number(),
         owner.number(),
         outcome.key.cast_signed(),
         clipped(&outcome.tool),
@@ -37,12 +37,12 @@ pub fn retries(
     database: &Connection,
     owner: Owner,
     failure: u64,
-) -> rusqlite::Result<[Retries; 2]> {
+) -> rusqlite::Result<[RetryTally; 2]> {
     let query = "SELECT count(*), count(*) - count(failure) FROM tool_results WHERE owner = ? AND retries = ? AND unchanged = ?";
     let count = |unchanged: bool| {
         let key = params![owner.number(), failure.cast_signed(), unchanged];
         database
-            .query_row(query, key, |row| Ok(Retries { tried: row.get(0)?, worked: row.get(1)? }))
+            .query_row(query, key, |row| Ok(RetryTally { tried: row.get(0)?, worked: row.get(1)? }))
     };
     Ok([count(false)?, count(true)?])
 }
@@ -61,7 +61,7 @@ pub fn keep_hint(
 ) -> rusqlite::Result<String> {
     database.execute(
         "INSERT INTO hints VALUES (?, ?, ?, ?)",
-        params![Id::generate().number, owner.number(), key.cast_signed(), hint],
+        params![Id::next_number(), owner.number(), key.cast_signed(), hint],
     )?;
     Ok(hint.into())
 }

@@ -1,5 +1,6 @@
 //! The model servers.
 
+mod count;
 mod routing;
 mod server;
 mod survey;
@@ -11,7 +12,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use quick_cache::sync::Cache;
-pub use routing::{NoRoute, Route};
+pub use routing::{Naming, NoRoute, Route};
 pub use server::{Health, Server, Slot};
 use stillhere_adapters::server::catalog::Model;
 use tokio::time::{Instant, timeout};

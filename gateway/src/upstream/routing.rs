@@ -3,11 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::{Map, Value};
-use stillhere_adapters::request::Omitted;
 use stillhere_adapters::server::catalog::Model;
-use stillhere_adapters::server::{Counting, Target, encode};
-use stillhere_adapters::{Failure, FailureKind, Request};
+use stillhere_adapters::{Failure, FailureKind};
 use tokio::time::Instant;
 
 use super::{Health, Pool, ROUTINE, Server, URGENT};
@@ -19,26 +16,11 @@ pub struct Route {
     pub model: Arc<Model>,
 }
 
-impl Route {
-    /// The prompt's tokens, where the server can count them.
-    pub async fn count_tokens(
-        &self,
-        request: &Request,
-        overrides: Option<&Map<String, Value>>,
-    ) -> Option<u64> {
-        let kind = self.server.kind();
-        let counting = kind.traits().counting?;
-        let target =
-            Target { kind, model: &self.model, max_tokens: None, progress: false, overrides };
-        let mut answer = self
-            .server
-            .ask(counting.path(), Some(encode(request, target, &mut Omitted::new())))
-            .await;
-        if let Some(body) = counting.follow_up(&answer) {
-            answer = self.server.ask("/tokenize", Some(body)).await;
-        }
-        Counting::read(&answer)
-    }
+/// Whether a server's only model may answer to another name.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Naming {
+    Loose,
+    Exact,
 }
 
 pub enum NoRoute {
@@ -52,6 +34,7 @@ impl Pool {
     pub async fn route(
         &self,
         model: &str,
+        naming: Naming,
         conversation: Option<u64>,
         avoid: Option<&Arc<Server>>,
     ) -> Result<Route, NoRoute> {
@@ -61,7 +44,7 @@ impl Pool {
             || self.unlisted.get(clipped(model)).is_some_and(|at| at.elapsed() < ROUTINE);
         let unlisted = routes.is_empty();
         if unlisted && asked_about() {
-            routes = self.standing_in(model);
+            routes = self.standing_in(model, naming);
         }
         let never_asked = self.servers.iter().any(|server| server.known.lock().surveyed.is_none());
         if !never_asked && let Some(route) = self.choose(&routes, conversation, avoid) {
@@ -73,14 +56,14 @@ impl Pool {
         if unlisted {
             self.unlisted.insert(clipped(model).into(), Instant::now());
         }
-        let routes = self.routes(model);
+        let routes = self.routes(model, naming);
         self.choose(&routes, conversation, avoid).ok_or_else(|| self.explain(model, &routes))
     }
 
-    pub fn routes(&self, name: &str) -> Vec<Route> {
+    pub fn routes(&self, name: &str, naming: Naming) -> Vec<Route> {
         Some(self.listing(name))
             .filter(|routes| !routes.is_empty())
-            .unwrap_or_else(|| self.standing_in(name))
+            .unwrap_or_else(|| self.standing_in(name, naming))
     }
 
     fn listing(&self, name: &str) -> Vec<Route> {
@@ -94,7 +77,7 @@ impl Pool {
 
     /// For a name that no server lists. A server with one model answers to any name, but not while
     /// another that has never been heard from may be the one that was meant.
-    fn standing_in(&self, name: &str) -> Vec<Route> {
+    fn standing_in(&self, name: &str, naming: Naming) -> Vec<Route> {
         let as_asked = |server: &Arc<Server>| {
             let model =
                 Model { context: server.settings.context.map(u64::from), ..Model::named(name) };
@@ -115,7 +98,7 @@ impl Pool {
             let mut chatting = known.models.iter().filter(|model| !model.embedding);
             chatting.next().filter(|_| chatting.next().is_none()).cloned()
         };
-        match self.servers().find_map(only_model) {
+        match self.servers().find_map(only_model).filter(|_| naming == Naming::Loose) {
             Some(model) => self.listing(&model.id),
             None => self
                 .servers()

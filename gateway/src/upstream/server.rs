@@ -37,7 +37,7 @@ pub struct Server {
 #[derive(Clone, Default)]
 pub struct Known {
     pub health: Health,
-    /// Why it is not up.
+    /// Why it is not up, or what is amiss although it is.
     pub trouble: String,
     pub kind: Option<Kind>,
     pub models: Vec<Arc<Model>>,
@@ -60,7 +60,7 @@ pub enum Health {
 
 /// A generation's place on a server, or in its queue.
 pub struct Slot {
-    pub server: Arc<Server>,
+    server: Arc<Server>,
     permit: Option<OwnedSemaphorePermit>,
 }
 

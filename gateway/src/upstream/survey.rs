@@ -48,10 +48,17 @@ impl Server {
             (known.health, known.trouble) = (Health::Loading, "it is loading".into());
             return;
         }
+        let trouble = if listing.status.is_success() {
+            String::new()
+        } else {
+            format!("/v1/models answers {}", listing.status)
+        };
         // What a server has said of itself stands until it says something else.
         let earlier = self.known.lock().clone();
         if earlier.was_up && !listing.status.is_success() {
-            return self.known.lock().health = Health::Up;
+            let mut known = self.known.lock();
+            (known.health, known.trouble) = (Health::Up, trouble);
+            return;
         }
         let kind = match self
             .settings
@@ -95,11 +102,7 @@ impl Server {
                 "server is up"
             );
         }
-        known.trouble = if listing.status.is_success() {
-            String::new()
-        } else {
-            format!("/v1/models answers {}", listing.status)
-        };
+        known.trouble = trouble;
         (known.health, known.was_up, known.kind, known.models) =
             (Health::Up, true, Some(kind), models);
         known.slots = details["total_slots"].as_u64().map(|slots| slots as usize);

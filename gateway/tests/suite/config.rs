@@ -26,7 +26,7 @@ fn the_shipped_file_holds_the_defaults_however_it_is_saved() {
     }
     let commented = |line: &str| {
         line.strip_prefix("# ")
-            .filter(|setting| setting.contains(" = ") || setting.starts_with("[["))
+            .filter(|setting| setting.contains(" = ") || setting.starts_with('['))
             .map(String::from)
     };
     let all_on: Vec<_> = shipped
@@ -69,6 +69,20 @@ fn a_mistake_is_named_with_its_line_and_no_secret() {
         (b"listen = '0.0.0.0:7878'", "needs auth.keys"),
         (b"[models]\nqwen3.5 = 'a'", "quote a pattern"),
         ("log = “json”".as_bytes(), "curly quotes"),
+        (b"```toml\nlog = 'json'\n```", "line 1: this is a Markdown fence"),
+        (b"[upstream]\nurl = 'a'", "two brackets"),
+        (b"upstream = 'a'", "two brackets"),
+        (b"[auth]\nurl = 'a'", "two brackets"),
+        (b"[auth]\n[auth]", "line 2: this table is there twice"),
+        (b"[models]\nlisten = '0.0.0.0:1'", "belongs above the first table"),
+        (b"[[upstream]]\nurl = 'a'\ncontext = 64k", "line 3, context: expected a whole number"),
+        (b"[[upstream]]\nurl = 'a'\nkind = 'llamacpp'", "the kinds are llama.cpp, ollama"),
+        (b"[[upstream]]\nurl = 'a'\napi_key_env = 'sk-hunter2'", "and not the key"),
+        (b"[[upstream]]\nurl = 'a'\napi_key_env = 'A'\napi_key_file = 'b'", "not both"),
+        (b"auth.keys = ['${KEY}']", "variables are not expanded"),
+        (b"state_dir = '$HOME/state'", "write ~"),
+        (br#"state_dir = "C:\Users\me""#, "single quotes"),
+        (b"limits.memory = 512", "512 needs a unit"),
         (&utf16, "save it as UTF-8"),
     ] {
         let error = load(text).unwrap_err();

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use stillhere::fixtures::Fixture;
+use stillhere_adapters::Rules;
 use stillhere_adapters::client::{Reply, Writer};
 use stillhere_adapters::server::catalog::Model;
 use stillhere_adapters::server::{self, Kind, Protocol, Target, refusal};
-use stillhere_adapters::turn::Rules;
 use stillhere_adapters::{Answer, Dialect, Failure, Request, Turn};
 use strum::IntoEnumIterator;
 
@@ -16,13 +16,14 @@ fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures")
 }
 
-/// A golden that does not exist yet is written, so a new fixture needs no code; CI takes none on trust.
+/// A golden that does not exist yet is written, and fails this once so that somebody reads it.
 fn matches_golden(path: &Path, actual: &str) -> bool {
     let is_set = |name| std::env::var_os(name).is_some();
+    let matches = std::fs::read_to_string(path).is_ok_and(|golden| golden == actual);
     if is_set("UPDATE_GOLDENS") || !(path.exists() || is_set("CI")) {
         std::fs::write(path, actual).unwrap();
     }
-    std::fs::read_to_string(path).is_ok_and(|golden| golden == actual)
+    matches || is_set("UPDATE_GOLDENS")
 }
 
 fn spoken(fixture: &Fixture) -> Option<(Arc<Request>, Protocol)> {

@@ -77,6 +77,7 @@ async fn each_limit_names_its_setting() {
         .await
         .is(413)
         .has("limits.request_body");
+    Lab::new("limits.memory = '36KB'", hello()).ask(CHAT, &long).await.is(413).has("limits.memory");
     Lab::new("limits.event = '2KB'", endless).ask(CHAT, "Go").await.took(0.0).has("limits.event");
     Lab::new("limits.output = '2KB'", [vec![say(&long), finish()]])
         .ask(CHAT, "Go")
@@ -124,4 +125,22 @@ async fn bad_requests_are_told_what_is_wrong_and_reach_no_server() {
     lab.ask("/api/pull", "Go").await.is(404);
     lab.request("GET", RESPONSES, Value::Null).header("upgrade", "websocket").await.is(426);
     assert!(lab.seen().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_references_add_to_a_request_counts_as_its_memory() {
+    let lab = Lab::new("limits.memory = '10MB'", [vec![say(&"x".repeat(1 << 20)), finish()]]);
+    let first = lab.ask(RESPONSES, "Go").set("stream", false).await.json();
+    let references = |count| vec![json!({ "id": first["output"][0]["id"] }); count];
+    lab.ask(RESPONSES, "").set("input", references(2)).await.is(200);
+    lab.ask(RESPONSES, "").set("input", references(100_000)).await.is(413).has("limits.memory");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stored_turn_is_as_large_as_all_that_it_holds() {
+    let lab = Lab::new("limits.responses = '1MB'", hello());
+    let asking = lab.ask(RESPONSES, "Go").set("stream", false);
+    let first = asking.clone().await.json()["id"].take();
+    asking.clone().set("metadata", json!({ "note": "x".repeat(1 << 20) })).await.is(200);
+    asking.set("previous_response_id", first).await.is(400);
 }

@@ -1,4 +1,7 @@
 use serde_json::{Value, json};
+use stillhere_adapters::FailureKind;
+use stillhere_adapters::calls::Mend;
+use strum::IntoEnumIterator;
 
 use crate::lab::Step::{Cut, Refuse, Wait};
 use crate::lab::*;
@@ -156,4 +159,28 @@ async fn overdue_is_measured_kept_across_a_restart_and_never_enforced() {
     }
     assert_eq!(usual.get("/stillhere/report").await["outcomes"]["unknown"], 1);
     asking.await.unwrap().has("Hi");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stored_turn_does_not_get_its_hint_again() {
+    let lab = Lab::new("tool_calls.hints = true", [vec![say("Hi"), finish()]]);
+    let failed = json!([
+        { "type": "function_call", "call_id": "a", "name": "write", "arguments": "{}" },
+        { "type": "function_call_output", "call_id": "a", "output": "Error: locked" },
+    ]);
+    let first = lab.ask(RESPONSES, "").set("input", failed).set("stream", false).await.json();
+    lab.ask(RESPONSES, "On").set("previous_response_id", first["id"].clone()).await.is(200);
+    let results: Vec<_> =
+        lab.seen().iter().map(|seen| seen.body["messages"][1].to_string()).collect();
+    assert!(results[0].contains("Gateway note") && results[0] == results[1], "{results:?}");
+}
+
+#[test]
+fn the_manual_explains_every_name_that_the_log_can_show() {
+    let manual =
+        [include_str!("../../../docs/failures.md"), include_str!("../../../docs/tool-calls.md")]
+            .concat();
+    for name in FailureKind::iter().map(FailureKind::name).chain(Mend::iter().map(Into::into)) {
+        assert!(manual.contains(&format!("`{name}`")), "{name}");
+    }
 }

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use crate::lab::Step::{Cut, Wait};
+use crate::lab::Step::{Cut, Refuse, Wait};
 use crate::lab::*;
 
 const TWO: &str = "upstream = [{ url = 'a' }, { url = 'b' }]";
@@ -141,4 +141,32 @@ async fn a_reloaded_timeout_keeps_the_servers_queue() {
     lab.gateway
         .reload(config("upstream = [{ url = 'a', max_concurrent = 1, timeouts.read = '10s' }]"));
     lab.ask(CHAT, "Two").await.took(29.0).has("timeouts.read");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_second_question_keeps_its_slot() {
+    let script = |arguments| vec![Wait(20.0), call("write", arguments), finish()];
+    let lab = Lab::new(
+        "upstream = [{ url = 'a', max_concurrent = 1 }]",
+        [script("{}"), script(r#"{"text":"a"}"#)],
+    );
+    let [first, second] = ["One", "Two"].map(|prompt| lab.ask(CHAT, prompt).spawn());
+    first.await.unwrap().took(40.0);
+    second.await.unwrap().took(60.0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_wait_for_a_busy_server_has_all_of_its_time() {
+    let (busy, good) =
+        (vec![Refuse(503, "busy")], vec![call("write", r#"{"text":"mended"}"#), finish()]);
+    let lab =
+        Lab::new("", [busy.clone(), vec![Wait(400.0), call("write", "{}"), finish()], busy, good]);
+    lab.ask(CHAT, "Go").await.has("mended");
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_other_model_stands_in_for_embeddings() {
+    let lab = Lab::new("", [slow()]);
+    lab.request("POST", "/v1/embeddings", json!({ "model": "embedder" })).await;
+    assert_eq!(lab.seen()[0].body["model"], "embedder");
 }

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use crate::answer::{Block, BlockKind, Event, Finish, StopReason, Usage, joined};
+use crate::answer::{Block, BlockKind, Event, Finish, StopReason, Usage, joined, whole_calls};
 use crate::client::{Dialect, Encoder, Reply, error_code};
 use crate::json::{list, put};
 use crate::{Failure, FailureKind};
@@ -93,16 +93,11 @@ impl Encoder for ChatEncoder {
         if let Some(reasoning) = joined(blocks, &BlockKind::Reasoning) {
             put!(out, r#","reasoning_content":"# {reasoning});
         }
-        let mut calls = blocks
-            .iter()
-            .filter(|block| !block.cut)
-            .filter_map(|block| Some((block.call()?, block)))
-            .peekable();
-        if calls.peek().is_some() {
+        if whole_calls(blocks).next().is_some() {
             put!(out, r#","tool_calls":"#);
-            list(out, calls, |out, ((id, name), block)| {
+            list(out, whole_calls(blocks), |out, call| {
                 put!(out, "{");
-                call_fields(id, name, &block.text, out);
+                call_fields(call.id, call.name, call.arguments, out);
                 put!(out, "}");
             });
         }

@@ -2,10 +2,10 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::client::fields::{self, CalledFunction, FunctionCall, FunctionTool, Role};
-use crate::json::{self, Json, Parts, Text};
-use crate::relay::Relayed;
+use crate::json::{self, Json, Text, TextOrList};
+use crate::relay::{Path, Relayed};
 use crate::request::{Content, Item, ToolResult};
-use crate::{Dialect, Failure, Request};
+use crate::{Failure, Request};
 
 #[derive(Deserialize)]
 struct Body {
@@ -28,7 +28,7 @@ struct Body {
 #[derive(Deserialize)]
 struct Message {
     role: Role,
-    content: Option<Parts<Part>>,
+    content: Option<TextOrList<Part>>,
     reasoning_content: Option<Text>,
     reasoning: Option<Text>,
     tool_calls: Option<Vec<FunctionCall>>,
@@ -62,7 +62,7 @@ pub fn decode(bytes: &[u8]) -> Result<Request, Failure> {
     // No neutral event holds several choices, log probabilities, or the old `functions` field's answer.
     let field = |name| body.rest.get(name).unwrap_or(&Value::Null);
     if field("n").as_u64() > Some(1) || field("logprobs") == true || field("functions").is_array() {
-        return Relayed::decode(Dialect::Chat.path(), bytes);
+        return Relayed::decode(Path::Chat, bytes);
     }
     let mut request = Request::default();
     for message in body.messages {
@@ -101,7 +101,7 @@ fn add_message(message: Message, request: &mut Request) -> Result<(), Failure> {
         return Ok(());
     }
     if message.name.is_some() {
-        request.omitted.insert("message name".into());
+        request.omit("message name");
     }
     request.items.extend(message.reasoning_content.or(message.reasoning).map(Item::Reasoning));
     for part in parts {

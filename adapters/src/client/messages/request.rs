@@ -2,7 +2,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::client::fields::{self, Role, required};
-use crate::json::{self, Blocks, Json, Parts, Text};
+use crate::json::{self, Json, ListOrText, Text, TextOrJson, TextOrList};
 use crate::request::{Content, Item, LastWord, Tool, ToolChoice, ToolResult};
 use crate::{Failure, Request};
 
@@ -13,7 +13,7 @@ const BILLING_LINE: &str = "x-anthropic-billing-header:";
 struct Body {
     model: Option<String>,
     messages: Vec<Message>,
-    system: Option<Parts<Block>>,
+    system: Option<TextOrList<Block>>,
     tools: Option<Vec<DeclaredTool>>,
     tool_choice: Option<Choice>,
     max_tokens: Option<u64>,
@@ -29,7 +29,7 @@ struct Body {
 #[derive(Deserialize)]
 struct Message {
     role: Role,
-    content: Blocks<Block>,
+    content: ListOrText<Block>,
 }
 
 #[derive(Default, Deserialize)]
@@ -46,7 +46,7 @@ struct Block {
     context: Option<Text>,
     input: Option<Json>,
     source: Option<Json>,
-    content: Option<Json>,
+    content: Option<TextOrJson>,
     is_error: Option<bool>,
 }
 
@@ -63,7 +63,7 @@ struct Source {
     media_type: Option<String>,
     #[serde(alias = "url")]
     data: Option<Text>,
-    content: Option<Json>,
+    content: Option<TextOrJson>,
 }
 
 #[derive(Deserialize)]
@@ -111,7 +111,7 @@ pub fn decode(body: &[u8]) -> Result<Request, Failure> {
                     tool.strict,
                 ));
             }
-            Some(hosted) => drop(request.omitted.insert(format!("tool {hosted}"))),
+            Some(hosted) => request.omit(format!("tool {hosted}")),
         }
     }
     fields::keep_sampling(body.rest, &mut request);
@@ -174,11 +174,14 @@ fn add_block(role: Role, block: Block, request: &mut Request) -> Result<(), Fail
     Ok(())
 }
 
-fn inner_content(inner: Option<Json>, request: &mut Request) -> Result<Vec<Content>, Failure> {
-    let blocks = match inner.map(Json::into_text) {
+fn inner_content(
+    inner: Option<TextOrJson>,
+    request: &mut Request,
+) -> Result<Vec<Content>, Failure> {
+    let blocks = match inner {
         None => return Ok(Vec::new()),
-        Some(Ok(text)) => return Ok(vec![Content::Text(text)]),
-        Some(Err(blocks)) => serde_json::from_str::<Vec<Block>>(blocks.as_str()),
+        Some(TextOrJson::Text(text)) => return Ok(vec![Content::Text(text)]),
+        Some(TextOrJson::Json(blocks)) => serde_json::from_str::<Vec<Block>>(blocks.as_str()),
     };
     let blocks =
         blocks.map_err(|error| Failure::invalid(format!("content of a block: {error}")))?;
@@ -210,7 +213,8 @@ fn content(block: Block, request: &mut Request) -> Result<Option<Content>, Failu
             _ => Content::Attachment { kind: "document", chat_part: None },
         },
         "search_result" => {
-            let found_at = block.source.and_then(|source| source.into_text().ok());
+            let found_at =
+                block.source.and_then(|source| serde_json::from_str(source.as_str()).ok());
             headed([block.title, found_at], &inner_content(block.content, request)?)
         }
         "tool_reference" => Content::Text(Text::new(&format!(
@@ -218,7 +222,7 @@ fn content(block: Block, request: &mut Request) -> Result<Option<Content>, Failu
             block.tool_name.unwrap_or_default()
         ))),
         other => {
-            request.omitted.insert(format!("block {other}"));
+            request.omit(format!("block {other}"));
             return Ok(None);
         }
     }))

@@ -1,6 +1,6 @@
 use jiff::Timestamp;
 
-use crate::answer::{Block, BlockKind, Event, Finish, StopReason, joined};
+use crate::answer::{Block, BlockKind, Event, Finish, StopReason, WholeCall, joined, whole_calls};
 use crate::client::{Dialect, Encoder, Reply};
 use crate::json::{list, put, put_object};
 
@@ -31,7 +31,14 @@ impl OllamaEncoder {
         from_content(out);
         put!(out, r#"},"done":"# {finish.is_some()});
         if let Some(Finish { reason, usage }) = finish {
-            put!(out, r#","done_reason":"# {if *reason == StopReason::Length { "length" } else { "stop" }});
+            let reason = match reason {
+                StopReason::Length => "length",
+                StopReason::End
+                | StopReason::Sequence(_)
+                | StopReason::Calls
+                | StopReason::Filtered => "stop",
+            };
+            put!(out, r#","done_reason":"# {reason});
             put!(out, r#","prompt_eval_count":"# {usage.input} r#","eval_count":"# {usage.output});
         }
         put!(out, "}\n");
@@ -54,7 +61,7 @@ impl Encoder for OllamaEncoder {
             },
             Event::Open { .. } | Event::Close { .. } => {}
             Event::Finish { blocks, finish } => {
-                if blocks.iter().any(is_whole_call) {
+                if whole_calls(blocks).next().is_some() {
                     self.line(out, None, |out| {
                         put!(out, r#""""#);
                         calls(blocks, out);
@@ -81,28 +88,24 @@ impl Encoder for OllamaEncoder {
             if let Some(thinking) = joined(blocks, &BlockKind::Reasoning) {
                 put!(out, r#","thinking":"# {thinking});
             }
-            if blocks.iter().any(is_whole_call) {
+            if whole_calls(blocks).next().is_some() {
                 calls(blocks, out);
             }
         });
     }
 }
 
-fn is_whole_call(block: &Block) -> bool {
-    block.call().is_some() && !block.cut
-}
-
 fn calls(blocks: &[Block], out: &mut Vec<u8>) {
-    let calls = blocks
-        .iter()
-        .filter(|block| !block.cut)
-        .filter_map(|block| Some((block.call()?, &block.text)));
     put!(out, r#","tool_calls":"#);
-    list(out, calls.enumerate(), |out, (index, ((id, name), arguments))| {
-        put!(out, r#"{"id":"# {id} r#","function":{"index":"# {index} r#","name":"# {name} r#","arguments":"#);
-        put_object(out, arguments);
-        put!(out, "}}");
-    });
+    list(
+        out,
+        whole_calls(blocks).enumerate(),
+        |out, (index, WholeCall { id, name, arguments })| {
+            put!(out, r#"{"id":"# {id} r#","function":{"index":"# {index} r#","name":"# {name} r#","arguments":"#);
+            put_object(out, arguments);
+            put!(out, "}}");
+        },
+    );
 }
 
 /// Ollama's Python SDK ends a line at each of these, even inside a string.

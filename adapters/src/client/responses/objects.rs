@@ -136,7 +136,9 @@ pub fn item(reply: &Reply, index: usize, block: &Block, done: bool, out: &mut Ve
     let Some((id, name)) = block.call() else {
         match block.kind {
             BlockKind::Reasoning => put!(out, r#","type":"reasoning","summary":[],"content":"#),
-            _ => put!(out, r#","type":"message","role":"assistant","content":"#),
+            BlockKind::Text | BlockKind::Call { .. } => {
+                put!(out, r#","type":"message","role":"assistant","content":"#)
+            }
         }
         list(out, done.then_some(block), |out, block| part(&block.kind, &block.text, out));
         return put!(out, "}");
@@ -159,7 +161,7 @@ pub fn item(reply: &Reply, index: usize, block: &Block, done: bool, out: &mut Ve
 pub fn part(kind: &BlockKind, text: &str, out: &mut Vec<u8>) {
     match kind {
         BlockKind::Reasoning => put!(out, r#"{"type":"reasoning_text","text":"# {text} "}"),
-        _ => {
+        BlockKind::Text | BlockKind::Call { .. } => {
             put!(out, r#"{"type":"output_text","annotations":[],"logprobs":[],"text":"# {text} "}")
         }
     }

@@ -3,14 +3,14 @@ use serde_json::{Map, Value};
 
 use super::tools::{self, DeclaredTool};
 use crate::client::fields::{self, Role, required};
-use crate::json::{self, Blocks, Json, Text};
+use crate::json::{self, Json, ListOrText, Text, TextOrJson};
 use crate::request::{Content, Item, LastWord, ToolResult};
 use crate::{Failure, Request};
 
 #[derive(Deserialize)]
 struct Body {
     model: Option<String>,
-    input: Option<Blocks<Input>>,
+    input: Option<ListOrText<Input>>,
     instructions: Option<Text>,
     tools: Option<Vec<DeclaredTool>>,
     tool_choice: Option<Value>,
@@ -43,8 +43,8 @@ struct Input {
     #[serde(rename = "type")]
     kind: Option<String>,
     role: Option<Role>,
-    content: Option<Blocks<Part>>,
-    output: Option<Json>,
+    content: Option<ListOrText<Part>>,
+    output: Option<TextOrJson>,
     id: Option<String>,
     tools: Option<Vec<DeclaredTool>>,
     summary: Option<Vec<Part>>,
@@ -72,7 +72,11 @@ impl From<Text> for Part {
 
 impl From<Text> for Input {
     fn from(text: Text) -> Self {
-        Self { role: Some(Role::User), content: Some(Blocks(vec![text.into()])), ..Self::default() }
+        Self {
+            role: Some(Role::User),
+            content: Some(ListOrText(vec![text.into()])),
+            ..Self::default()
+        }
     }
 }
 
@@ -147,12 +151,14 @@ fn add_input(input: Input, request: &mut Request) -> Result<(), Failure> {
             ));
         }
         kind @ ("function_call_output" | "custom_tool_call_output") => {
-            let parts = match required(input.output, kind, "output")?.into_text() {
-                Ok(text) => vec![text.into()],
-                Err(parts) => serde_json::from_str(parts.as_str())
-                    .map_err(|error| Failure::invalid(format!("output: {error}")))?,
+            let content = match required(input.output, kind, "output")? {
+                TextOrJson::Text(text) => vec![Content::Text(text)],
+                TextOrJson::Json(parts) => serde_json::from_str::<Vec<Part>>(parts.as_str())
+                    .map_err(|error| Failure::invalid(format!("output: {error}")))?
+                    .into_iter()
+                    .map(content)
+                    .collect::<Result<_, _>>()?,
             };
-            let content = parts.into_iter().map(content).collect::<Result<_, _>>()?;
             let call_id = input.call_id.unwrap_or_default();
             request.items.push(Item::Result(ToolResult {
                 call_id,
@@ -169,7 +175,7 @@ fn add_input(input: Input, request: &mut Request) -> Result<(), Failure> {
             .into_iter()
             .flatten()
             .try_for_each(|tool| tools::add(tool, None, request))?,
-        hosted => drop(request.omitted.insert(format!("item {hosted}"))),
+        hosted => request.omit(format!("item {hosted}")),
     }
     Ok(())
 }

@@ -42,7 +42,7 @@ pub fn add(
             });
         }
         hosted => {
-            request.omitted.insert(format!("tool {hosted}"));
+            request.omit(format!("tool {hosted}"));
             return Ok(());
         }
     };

@@ -1,4 +1,5 @@
 //! Chat Completions, as local servers speak it.
 
+pub mod envelope;
 pub mod request;
 pub mod stream;

@@ -1,10 +1,13 @@
 use serde_json::{Map, Value, json};
 
-use crate::json::{list, put};
+use crate::json::{self, list, put};
 use crate::request::{Format, LastWord, Omitted, Request, Settings, ToolChoice};
 use crate::server::ollama::request::RUNNER_OPTIONS;
 use crate::server::prompt::{Message, Part};
 use crate::server::{Target, Traits, known_effort};
+
+/// An Ollama client's options become fields of the body, and must not replace these.
+const NO_OPTIONS: &[&str] = &["model", "messages", "tools", "stream", "keep_alive"];
 
 /// Writes the messages, and returns the body's small fields.
 pub fn encode(
@@ -31,7 +34,9 @@ pub fn encode(
         Some(on) if traits.template_arguments => {
             set("chat_template_kwargs", Some(json!({ "enable_thinking": on })))
         }
-        Some(_) => drop(omitted.insert("thinking".into())),
+        Some(_) => {
+            omitted.insert("thinking".into());
+        }
         None => {}
     }
     if !settings.tools.is_empty() {
@@ -47,13 +52,15 @@ pub fn encode(
         traits.continuation.iter().for_each(|&(flag, on)| set(flag, Some(on.into())));
     }
     target.progress_flags(settings).for_each(|flag| set(flag, Some(true.into())));
+    let mut options = Map::new();
     for (name, value) in settings.options.iter().chain(&settings.ollama_options) {
-        if RUNNER_OPTIONS.contains(&name.as_str()) || name == "keep_alive" {
+        if RUNNER_OPTIONS.contains(&name.as_str()) || NO_OPTIONS.contains(&name.as_str()) {
             omitted.insert(name.clone());
         } else {
-            fields.insert(name.clone(), value.clone());
+            options.insert(name.clone(), value.clone());
         }
     }
+    json::merge(&mut fields, &options);
     fields
 }
 

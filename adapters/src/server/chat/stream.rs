@@ -5,7 +5,8 @@ use serde_json::value::RawValue;
 
 use crate::answer::{StopReason, Usage};
 use crate::calls::Fragment;
-use crate::server::{Piece, Sink, Str, refusal, said, unreadable};
+use crate::json::mend_surrogates;
+use crate::server::{Piece, Sink, Str, framing, refusal, said, unreadable};
 use crate::{Failure, FailureKind};
 
 /// A chunk, or the whole completion from a server that would not stream.
@@ -79,7 +80,22 @@ struct Prefill {
     total: u64,
 }
 
-pub fn decode(data: &str, sink: &mut impl Sink) -> Result<(), Failure> {
+pub fn decode(event: &str, sink: &mut impl Sink) -> Result<(), Failure> {
+    // From a server that would not stream.
+    if event.trim_start().starts_with('{') {
+        return read_data(event, sink);
+    }
+    match framing::fields(event) {
+        Some(event) if event.event == "error" => Err(refusal::in_stream(&event.data)),
+        Some(event) if event.event == "message" || event.data.starts_with('{') => {
+            read_data(&event.data, sink)
+        }
+        _ => sink(Piece::Keepalive),
+    }
+}
+
+fn read_data(data: &str, sink: &mut impl Sink) -> Result<(), Failure> {
+    let data = &*mend_surrogates(data);
     match data.trim() {
         "[DONE]" => return sink(Piece::Done),
         "" => return sink(Piece::Keepalive),

@@ -9,7 +9,7 @@ use crate::server::{Target, known_effort};
 pub const RUNNER_OPTIONS: &[&str] =
     &["num_ctx", "num_batch", "num_gpu", "main_gpu", "use_mmap", "num_thread", "num_keep"];
 
-const SAMPLING_OPTIONS: &[&str] = &[
+pub const SAMPLING_OPTIONS: &[&str] = &[
     "temperature",
     "top_p",
     "top_k",
@@ -42,7 +42,9 @@ pub fn encode(
     let mut thinking = settings.thinking;
     for (name, value) in &settings.options {
         match (name.as_str(), value) {
-            ("keep_alive" | "think", _) => drop(fields.insert(name.clone(), value.clone())),
+            ("keep_alive" | "think", _) => {
+                fields.insert(name.clone(), value.clone());
+            }
             ("options", Value::Object(own)) => options.extend(own.clone()),
             ("chat_template_kwargs", _) if value["enable_thinking"].is_boolean() => {
                 thinking = value["enable_thinking"].as_bool();
@@ -50,7 +52,9 @@ pub fn encode(
             (known, _) if RUNNER_OPTIONS.contains(&known) || SAMPLING_OPTIONS.contains(&known) => {
                 options.insert(name.clone(), value.clone());
             }
-            _ => drop(omitted.insert(name.clone())),
+            _ => {
+                omitted.insert(name.clone());
+            }
         }
     }
     if matches!(settings.tool_choice, ToolChoice::Required | ToolChoice::Named(_)) {
@@ -59,34 +63,32 @@ pub fn encode(
     if settings.parallel_calls == Some(false) {
         omitted.insert("parallel_tool_calls".into());
     }
-    match settings
-        .effort
-        .as_deref()
-        .filter(|_| thinking != Some(false))
-        .map(known_effort)
-        .map(Value::from)
-        .or(thinking.map(Value::from))
-    {
+    let effort = settings.effort.as_deref().filter(|_| thinking != Some(false)).map(known_effort);
+    match effort.map(Value::from).or(thinking.map(Value::from)) {
         // Ollama refuses to make a plain model think.
         Some(think) if think != false && target.model.thinking == Some(false) => {
             omitted.insert("thinking".into());
         }
-        Some(think) => drop(fields.entry("think").or_insert(think)),
+        Some(think) => {
+            fields.entry("think").or_insert(think);
+        }
         None => {}
     }
 
-    let mut set = |name: &str, value: Value| fields.insert(name.into(), value);
+    let mut set = |name: &str, value: Value| {
+        fields.insert(name.into(), value);
+    };
     set("model", target.model.id.as_str().into());
     set("options", options.into());
     // By default it drops old messages to make room, and answers 200.
     set("truncate", false.into());
     set("shift", false.into());
     match &settings.format {
-        Some(Format::AnyObject) => drop(set("format", "json".into())),
-        Some(Format::Schema { schema, .. }) => drop(set("format", schema.clone())),
+        Some(Format::AnyObject) => set("format", "json".into()),
+        Some(Format::Schema { schema, .. }) => set("format", schema.clone()),
         None => {}
     }
-    target.progress_flags(settings).for_each(|flag| drop(set(flag, true.into())));
+    target.progress_flags(settings).for_each(|flag| set(flag, true.into()));
     fields
 }
 

@@ -1,6 +1,7 @@
 //! `stillhere connect`: the exact settings that point a client at the gateway.
 
 mod editors;
+mod sdks;
 pub mod terminal;
 
 use std::path::Path;
@@ -10,6 +11,7 @@ use anyhow::Context;
 use serde_json::Value;
 use stillhere_adapters::server::Kind;
 use stillhere_adapters::server::catalog::{self, Model};
+use terminal::Launch;
 
 use super::remote::Remote;
 use super::text::show;
@@ -43,6 +45,31 @@ pub enum Client {
     Ollama,
 }
 
+/// How a client is given its settings.
+pub enum Way {
+    Launch(fn(&Facts) -> Launch),
+    Paste(fn(&Facts) -> String),
+}
+
+impl Client {
+    pub fn way(self) -> Way {
+        match self {
+            Self::Claude => Way::Launch(terminal::claude),
+            Self::Codex => Way::Launch(terminal::codex),
+            Self::Opencode => Way::Launch(terminal::opencode),
+            Self::Qwen => Way::Launch(terminal::qwen),
+            Self::Aider => Way::Launch(terminal::aider),
+            Self::Zed => Way::Paste(editors::zed),
+            Self::Continue => Way::Paste(editors::continue_dev),
+            Self::Cline => Way::Paste(editors::cline),
+            Self::Copilot => Way::Paste(editors::copilot),
+            Self::Openai => Way::Paste(sdks::openai),
+            Self::Anthropic => Way::Paste(sdks::anthropic),
+            Self::Ollama => Way::Paste(sdks::ollama),
+        }
+    }
+}
+
 #[derive(clap::Args)]
 pub struct Options {
     #[arg(ignore_case = true)]
@@ -53,7 +80,7 @@ pub struct Options {
     /// The gateway [default: where the config says that it listens]
     #[arg(long, conflicts_with = "upstream")]
     pub url: Option<BaseUrl>,
-    /// A model server, if no gateway runs yet
+    /// A model server to take the model from; `run` starts a gateway of its own for it
     #[arg(long, value_name = "URL")]
     pub upstream: Vec<BaseUrl>,
 }
@@ -75,18 +102,20 @@ impl Options {
 }
 
 impl Facts {
-    /// Asks the gateway if it runs, and otherwise the servers that it would use.
+    /// Asks the gateway if it runs and no server is named, and otherwise the servers.
     pub async fn gather(
         config: &Config,
         remote: &Remote,
         options: &Options,
     ) -> anyhow::Result<Self> {
-        let models: Vec<Model> = if options.url.is_some() || remote.is_running().await {
+        let models: Vec<Model> = if options.url.is_some()
+            || (options.upstream.is_empty() && remote.is_running().await)
+        {
             catalog::models(Kind::Plain, &remote.get("/v1/models").await?, &Value::Null)
         } else {
             let setup = Gateway::new(config.clone(), Arc::new(Network), Store::in_memory()).setup();
             setup.pool.refresh(URGENT).await;
-            crate::http::catalog(&setup)
+            setup.catalog()
         };
         let first = || models.iter().find(|model| !model.embedding).map(|model| model.id.clone());
         let model =
@@ -123,9 +152,9 @@ pub async fn connect(file: Option<&Path>, options: &Options) -> anyhow::Result<(
     let config = options.config(file)?;
     let facts =
         Facts::gather(&config, &Remote::new(&config, options.url.clone())?, options).await?;
-    show(&match terminal::launch(options.client, &facts) {
-        Some(launch) => launch.script(),
-        None => editors::settings(options.client, &facts),
+    show(&match options.client.way() {
+        Way::Launch(launch) => launch(&facts).script(),
+        Way::Paste(settings) => settings(&facts),
     });
     if config.auth.is_on() {
         eprintln!(

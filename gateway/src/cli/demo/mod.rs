@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::local_url;
 use super::remote::Remote;
-use super::serve::Running;
+use super::running::Running;
 use super::text::{show, time};
 use crate::config::{Config, Upstream, parse_address};
 use crate::fixtures::{Faults, Fixture, Replay};

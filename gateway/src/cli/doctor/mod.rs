@@ -11,6 +11,7 @@ use super::remote::Remote;
 use super::serve;
 use super::text::{printable, show};
 use crate::config::{BaseUrl, Config, parse_duration};
+use crate::http::LONGEST_TEST_SILENCE;
 use crate::store::Store;
 
 #[derive(clap::Args)]
@@ -51,6 +52,7 @@ impl Findings {
 }
 
 pub async fn doctor(file: Option<&Path>, options: &Options) -> anyhow::Result<ExitCode> {
+    anyhow::ensure!(options.silence <= LONGEST_TEST_SILENCE, "--silence can be an hour at most");
     let mut findings = Findings::default();
     let config =
         serve::Options { upstream: options.upstream.clone(), ..Default::default() }.config(file);

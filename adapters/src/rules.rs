@@ -1,0 +1,34 @@
+//! The settings by which one answer is read and its calls are checked.
+
+use crate::answer::BlockKind;
+
+#[derive(Clone, Debug)]
+pub struct Rules {
+    /// Makes call ids unique across turns; servers' own ids are not.
+    pub generation: String,
+    /// Bytes of a call that are held in full, and so may be asked for again.
+    pub hold: usize,
+    /// Questions per bad call.
+    pub reask: usize,
+    pub rescue: bool,
+    pub event_limit: usize,
+    pub output_limit: usize,
+}
+
+impl Rules {
+    pub fn new(generation: &str) -> Self {
+        let generation = generation.into();
+        Self {
+            generation,
+            hold: 2 << 10,
+            reask: 1,
+            rescue: true,
+            event_limit: 32 << 20,
+            output_limit: 64 << 20,
+        }
+    }
+
+    pub(crate) fn call(&self, position: usize, name: String) -> BlockKind {
+        BlockKind::Call { id: format!("call_{}_{position}", self.generation), name }
+    }
+}

@@ -1,0 +1,35 @@
+//! What a server is doing, as far as its stream shows.
+
+/// The order is part of the database's format: the ledger stores one entry per phase.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr, strum::EnumIter, strum::EnumCount,
+)]
+#[strum(serialize_all = "snake_case")]
+pub enum Phase {
+    Queued,
+    Loading,
+    Prefill,
+    Thinking,
+    Writing,
+    /// The server or the gateway holds a call until it is whole.
+    Buffering,
+}
+
+/// What the stream has shown of the server's work.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Activity {
+    /// `None` until the stream tells.
+    pub phase: Option<Phase>,
+    pub prefill: Option<(u64, u64)>,
+    /// Rises with every event that has data in it; comments do not count.
+    pub signs_of_work: u64,
+    /// Events that carried output, which is mostly one token each.
+    pub tokens: u64,
+    /// Those of them that were text or reasoning.
+    pub text_tokens: u64,
+    /// The size of all output so far.
+    pub bytes: usize,
+    /// The answer is whole, whatever becomes of the rest of the stream.
+    pub complete: bool,
+    pub done: bool,
+}

@@ -1,0 +1,67 @@
+//! A gateway that listens, and its orderly end.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use stillhere_adapters::{Failure, FailureKind};
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+
+use crate::config::Config;
+use crate::gateway::Gateway;
+use crate::http::{self, Connections, Listener};
+use crate::store::Store;
+use crate::upstream::Transport;
+
+/// For the last errors to be written once the drain has run out.
+const LAST_WORDS: Duration = Duration::from_secs(2);
+
+pub struct Running {
+    pub gateway: Arc<Gateway>,
+    pub address: SocketAddr,
+    accepting: JoinHandle<Connections>,
+}
+
+impl Running {
+    pub fn start(
+        config: Config,
+        transport: Arc<dyn Transport>,
+        store: Store,
+    ) -> anyhow::Result<Self> {
+        config.check()?;
+        let listener = Listener::bind(config.listen)?;
+        let address = listener.address()?;
+        let gateway = Gateway::new(config, transport, store);
+        let accepting = tokio::spawn(
+            listener.serve(http::router(Arc::clone(&gateway)), gateway.draining.clone()),
+        );
+        Ok(Self { gateway, address, accepting })
+    }
+
+    /// Lets running answers finish until `patience` ends, then ends the rest with an error.
+    pub async fn stop(self, patience: impl Future<Output = ()>) -> anyhow::Result<()> {
+        let gateway = self.gateway;
+        gateway.draining.cancel();
+        let connections = self.accepting.await?;
+        let settled = async || {
+            connections.wait().await;
+            gateway
+                .generations
+                .all()
+                .iter()
+                .for_each(|generation| generation.drop_if_unreachable());
+            gateway.generations.settled().await;
+        };
+        tokio::select! {
+            () = settled() => {}
+            () = patience => {
+                let failure = Failure::new(FailureKind::ShuttingDown, "the gateway was stopped before the answer was complete");
+                gateway.generations.all().iter().for_each(|generation| generation.cancel(failure.clone()));
+                let _ = timeout(LAST_WORDS, settled()).await;
+            }
+        }
+        gateway.observer.ledger.flush().await;
+        Ok(())
+    }
+}
