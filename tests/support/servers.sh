@@ -90,7 +90,7 @@ install() {
   "$dir/hub/bin/hf" download --quiet --local-dir "$dir/weights" HuggingFaceTB/SmolLM2-135M-Instruct \
     config.json generation_config.json tokenizer.json tokenizer_config.json model.safetensors >/dev/null
   "$dir/hub/bin/hf" download --quiet --local-dir "$dir/minilm" sentence-transformers/all-MiniLM-L6-v2 \
-    config.json modules.json 1_Pooling/config.json tokenizer.json tokenizer_config.json model.safetensors >/dev/null
+    config.json tokenizer.json tokenizer_config.json model.safetensors >/dev/null
   write_templates
 
   # Ollama converts the weights to GGUF, and llama-server reads the same file.
@@ -98,9 +98,13 @@ install() {
   "$ollama" serve >"$dir/install.log" 2>&1 &
   trap "kill $!; wait" EXIT
   curl -sf -o /dev/null --retry 30 --retry-delay 1 --retry-connrefused "http://$OLLAMA_HOST/api/version"
-  "$ollama" create parrot -q q8_0 -f "$dir/Modelfile" 2>>"$dir/install.log"
+  create() { "$ollama" create "$@" 2>>"$dir/install.log" || { tail -1 "$dir/install.log" >&2; exit 1; }; }
+  create parrot -q q8_0 -f "$dir/Modelfile"
+  # `ollama create` takes no subfolder, so the pooling settings go into the model's own config.
+  echo '[{"type": "sentence_transformers.models.Pooling", "path": ""}]' >"$dir/minilm/modules.json"
+  sed -i '1s/.*/{"pooling_mode_mean_tokens": true,/' "$dir/minilm/config.json"
   echo 'FROM ./minilm' >"$dir/Modelfile.minilm"
-  "$ollama" create minilm -f "$dir/Modelfile.minilm" 2>>"$dir/install.log"
+  create minilm -f "$dir/Modelfile.minilm"
   ln -f "$("$ollama" show parrot --modelfile | sed -n 's/^FROM //p')" "$dir/parrot.gguf"
 }
 
