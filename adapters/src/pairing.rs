@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use crate::request::{Call, Item, ToolResult};
+use crate::request::{Call, Few, Item, ToolResult};
 
 /// For each call its result and that result's place: by id, or where there is none by name or order.
-pub fn pair<'a>(calls: &[&Call], run: &'a [Item]) -> Vec<Option<(usize, &'a ToolResult)>> {
+pub fn pair<'a>(calls: &[&Call], run: &'a [Item]) -> Few<Option<(usize, &'a ToolResult)>> {
     let in_order = calls.iter().zip(run).enumerate().map_while(|(at, (call, item))| match item {
         Item::Result(result) if !call.id.is_empty() && result.call_id == call.id => {
             Some(Some((at, result)))
@@ -28,7 +28,7 @@ pub fn pair<'a>(calls: &[&Call], run: &'a [Item]) -> Vec<Option<(usize, &'a Tool
         }
     }
     let mut take = |key| waiting.get_mut(&key)?.pop();
-    let mut pairs = Vec::with_capacity(calls.len());
+    let mut pairs = Few::with_capacity(calls.len());
     for call in calls {
         let found = if call.id.is_empty() { None } else { take((&*call.id, "")) };
         pairs.push(found.or_else(|| take(("", &*call.name))).or_else(|| take(("", ""))));

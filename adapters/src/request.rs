@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::answer::{Block, BlockKind};
@@ -18,11 +18,17 @@ pub struct Request {
     pub omitted: Omitted,
 }
 
+// A long history has thousands of these two, and allocating them would be a fifth of its cost.
+/// An id, a tool's name or the like, which is mostly short.
+pub type Name = compact_str::CompactString;
+/// A list that mostly has one member.
+pub type Few<T> = smallvec::SmallVec<[T; 1]>;
+
 /// Parts of a request that could not be carried, to be counted and logged.
 pub type Omitted = BTreeSet<String>;
 
 /// As with [`Settings`], its serialised form is part of the database's format.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Item {
     System(Text),
     User(Content),
@@ -32,32 +38,32 @@ pub enum Item {
     Result(ToolResult),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Content {
     Text(Text),
     /// A URL, most often a `data:` one.
     Image(Text),
     /// Audio, video or a file, as a Chat content part if it came as one.
     Attachment {
-        kind: &'static str,
+        kind: Name,
         chat_part: Option<Json>,
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Call {
     /// Empty where the dialect has no ids.
-    pub id: String,
-    pub name: String,
+    pub id: Name,
+    pub name: Name,
     pub arguments: Json,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ToolResult {
-    pub call_id: String,
+    pub call_id: Name,
     /// Pairs a result with its call where there are no ids.
-    pub name: String,
-    pub content: Vec<Content>,
+    pub name: Name,
+    pub content: Few<Content>,
     pub failed: bool,
 }
 
@@ -232,7 +238,7 @@ impl From<&Block> for Item {
             BlockKind::Reasoning => Self::Reasoning(Text::new(&block.text)),
             BlockKind::Text => Self::Assistant(Text::new(&block.text)),
             BlockKind::Call { id, name } => {
-                Self::Call(Call::new(id.clone(), name.clone(), &block.text))
+                Self::Call(Call::new(id.into(), name.into(), &block.text))
             }
         }
     }
@@ -240,7 +246,7 @@ impl From<&Block> for Item {
 
 impl Call {
     /// Servers refuse a history whose arguments do not parse, so broken ones are wrapped.
-    pub fn new(id: String, name: String, arguments: &str) -> Self {
+    pub fn new(id: Name, name: Name, arguments: &str) -> Self {
         let arguments = match arguments.trim() {
             "" | "null" => Json::empty_object(),
             text => Json::object(mend_surrogates(text).into_owned())

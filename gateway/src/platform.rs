@@ -46,6 +46,29 @@ pub fn most_descriptors() -> usize {
     rlimit::increase_nofile_limit(1 << 20).map_or(1024, |limit| limit as usize)
 }
 
+/// By default glibc shrinks the heap after each large request, and faults it in again for the next.
+pub fn keep_free_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[expect(unsafe_code)]
+    // SAFETY: these take no pointer, and glibc locks what they change.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 8 << 20);
+        // Each large allocation would first sweep these lists of small ones.
+        libc::mallopt(libc::M_MXFAST, 0);
+    }
+}
+
+/// Unless it is asked, glibc also keeps all freed memory below anything that is still in use.
+pub fn return_free_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[expect(unsafe_code)]
+    // SAFETY: it takes no pointer, and locks each arena itself.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Signal {
     Interrupt,

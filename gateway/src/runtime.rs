@@ -7,13 +7,17 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::{Builder, Handle, Runtime};
+
+use crate::platform;
 
 /// The longest that this delays a token, apart from the system's timer slack.
 const ROUND: Duration = Duration::from_millis(1);
 /// So many waits in a row that end this soon show a saturated thread.
 const AT_ONCE: Duration = Duration::from_micros(40);
-const IN_A_ROW: u32 = 8;
+const IN_A_ROW: u32 = 16;
+/// A stream has three tasks. With fewer than this, waiting gathers nothing and only delays them.
+const BUSY_TASKS: usize = 16;
 /// By default tokio looks at the sockets after every 61 polls, which cuts each round into slivers.
 const POLLS_PER_ROUND: u32 = 2048;
 /// How long freed memory is kept for the next request.
@@ -36,7 +40,9 @@ pub fn build() -> std::io::Result<Runtime> {
 }
 
 fn before_waiting() {
-    if WOKEN_AT_ONCE.get() >= IN_A_ROW {
+    if WOKEN_AT_ONCE.get() >= IN_A_ROW
+        && Handle::current().metrics().num_alive_tasks() >= BUSY_TASKS
+    {
         std::thread::sleep(ROUND.saturating_sub(SINCE.get().elapsed()));
     }
     SINCE.set(Instant::now());
@@ -51,10 +57,9 @@ fn after_waiting() {
     }
 }
 
-/// The allocator returns memory to the system only while it is in use, so an idle thread would keep
-/// its peak. Only work sets this off: at rest no timer runs.
+/// Only work sets this off, so at rest no timer runs.
 async fn tidy() {
     tokio::time::sleep(TIDY_AFTER).await;
-    mimalloc::collect(true);
+    platform::return_free_memory();
     TIDY_DUE.set(false);
 }

@@ -1,10 +1,12 @@
 """The gateway as a service: signals, crashes, logs and what they must never hold."""
 
+import http.server
 import json
 import signal
 import socket
 import ssl
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -172,6 +174,33 @@ def test_the_configs_key_goes_to_no_other_address_and_report_needs_no_key(script
         assert "wants a key" in own.command("status", "--url", other.url).stderr
         own.configure('auth.keys = [{ env = "NOT_SET" }]')
         assert own.command("report").returncode == 0
+
+
+def test_a_connection_is_used_again_although_its_body_ends_after_the_last_event():
+    peers = []
+
+    class LateEnd(http.server.BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_POST(self):
+            self.rfile.read(int(self.headers["content-length"]))
+            peers.append(self.client_address)
+            events = b"".join([chunk(content="Hi"), *ending()])
+            self.wfile.write(b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n")
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(events), events))
+            time.sleep(0.1)
+            self.wfile.write(b"0\r\n\r\n")
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), LateEnd) as server:
+        pool.submit(server.serve_forever)
+        try:
+            with Gateway(f"127.0.0.1:{server.server_port}") as gateway:
+                for _ in range(3):
+                    assert send_prompt(gateway.port, "chat", "Go").status == 200
+                    time.sleep(0.3)
+        finally:
+            server.shutdown()
+    assert (len(peers), len(set(peers))) == (3, 1)
 
 
 def test_an_https_upstream_gets_its_own_key_and_must_be_trusted(tmp_path):

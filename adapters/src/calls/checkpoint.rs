@@ -6,7 +6,7 @@ use super::validate::{Schema, Verdict};
 use super::{Mend, RawCall, Shape, mend_syntax, replacement};
 use crate::answer::{Answer, Block, Finish, StopReason, Usage};
 use crate::json::{self, Text};
-use crate::request::{Call, Content, Item, Request, ToolResult};
+use crate::request::{Call, Content, Item, Name, Request, ToolResult};
 use crate::{Failure, FailureKind, Rules};
 
 /// Each question is a generation, so a turn full of bad calls does not get one for each.
@@ -102,7 +102,7 @@ impl Checkpoint {
         request
             .items
             .extend(answer.blocks.iter().filter(|block| block.call().is_none()).map(Item::from));
-        let id = |at| format!("call_retry_{at}");
+        let id = |at| format!("call_retry_{at}").into();
         for (at, Checked { call, .. }) in self.calls.iter().enumerate() {
             let name = if call.name.is_empty() { "unnamed" } else { &call.name };
             request.items.push(Item::Call(Call::new(id(at), name.into(), &call.arguments)));
@@ -114,12 +114,12 @@ impl Checkpoint {
                 ),
                 false => "This call is queued and will run. Do not repeat it.".into(),
             };
-            let content = vec![Content::Text(Text::new(&words))];
+            let content = [Content::Text(Text::new(&words))].into();
             request.items.push(Item::Result(ToolResult {
                 call_id: id(at),
                 content,
                 failed: at == bad,
-                name: String::new(),
+                name: Name::default(),
             }));
         }
         Some(request)

@@ -1,13 +1,14 @@
 //! Request fields that several dialects spell alike.
 
 use std::collections::HashSet;
+use std::fmt::Display;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::Failure;
 use crate::json::{Json, Text};
-use crate::request::{Call, Content, Format, Item, Request, Tool, ToolChoice};
+use crate::request::{Call, Content, Format, Item, Name, Request, Tool, ToolChoice};
 
 /// Fields that describe the caller or a vendor's billing, and never shape the answer.
 const METADATA: &[&str] = &[
@@ -105,9 +106,9 @@ fn named_tool(choice: &Value) -> Option<String> {
 }
 
 /// The one name by which the model knows a tool inside a namespace.
-pub fn flat_name(namespace: Option<&str>, name: String) -> String {
+pub fn flat_name<S: Display + From<String>>(namespace: Option<&str>, name: S) -> S {
     match namespace {
-        Some(namespace) => format!("{}__{name}", namespace.trim_end_matches('_')),
+        Some(namespace) => format!("{}__{name}", namespace.trim_end_matches('_')).into(),
         None => name,
     }
 }
@@ -196,14 +197,14 @@ pub fn function_tools(
 /// An earlier call as Chat and Ollama send it back.
 #[derive(Deserialize)]
 pub struct FunctionCall {
-    id: Option<String>,
+    id: Option<Name>,
     #[serde(alias = "custom")]
     function: CalledFunction,
 }
 
 #[derive(Deserialize)]
 pub struct CalledFunction {
-    name: String,
+    name: Name,
     #[serde(alias = "input")]
     arguments: Option<Json>,
 }
@@ -221,10 +222,14 @@ impl From<FunctionCall> for Item {
 }
 
 /// `arguments` is an object, or a string that holds one.
-pub fn earlier_call(id: String, name: String, arguments: Option<Json>) -> Item {
-    let raw = arguments.as_ref().map_or("", Json::as_str);
-    let unquoted = raw.starts_with('"').then(|| serde_json::from_str::<String>(raw).ok()).flatten();
-    Item::Call(Call::new(id, name, unquoted.as_deref().unwrap_or(raw)))
+pub fn earlier_call(id: Name, name: Name, arguments: Option<Json>) -> Item {
+    Item::Call(match arguments {
+        Some(arguments) if arguments.as_str().starts_with('{') => Call { id, name, arguments },
+        other => {
+            let raw = other.as_ref().map_or("", Json::as_str);
+            Call::new(id, name, serde_json::from_str::<String>(raw).as_deref().unwrap_or(raw))
+        }
+    })
 }
 
 pub fn data_url(media_type: &str, base64: &Text) -> Text {

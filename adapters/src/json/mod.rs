@@ -1,4 +1,6 @@
 //! JSON that is carried instead of rebuilt: a long prompt is copied, never unescaped.
+//!
+//! In a binary format, [`Text`] and [`Json`] are their bytes as they stand.
 
 mod lexer;
 mod memo;
@@ -59,6 +61,9 @@ impl Text {
 
 impl<'de> Deserialize<'de> for Text {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if !deserializer.is_human_readable() {
+            return String::deserialize(deserializer).map(Self);
+        }
         Self::from_raw(<&RawValue>::deserialize(deserializer)?)
             .ok_or_else(|| Error::invalid_type(Unexpected::Other("value"), &"a string"))
     }
@@ -66,7 +71,11 @@ impl<'de> Deserialize<'de> for Text {
 
 impl Serialize for Text {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.plain().serialize(serializer)
+        if serializer.is_human_readable() {
+            self.plain().serialize(serializer)
+        } else {
+            self.0.serialize(serializer)
+        }
     }
 }
 
@@ -115,6 +124,9 @@ impl PartialEq for Json {
 
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if !deserializer.is_human_readable() {
+            return String::deserialize(deserializer).map(Self);
+        }
         Self::from_raw(<&RawValue>::deserialize(deserializer)?)
     }
 }
@@ -122,7 +134,9 @@ impl<'de> Deserialize<'de> for Json {
 /// Keys are sorted, so that equal values give equal digests.
 impl Serialize for Json {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Some(mut value) = self.value() else { return self.0.serialize(serializer) };
+        let Some(mut value) = serializer.is_human_readable().then(|| self.value()).flatten() else {
+            return self.0.serialize(serializer);
+        };
         value.sort_all_objects();
         value.serialize(serializer)
     }

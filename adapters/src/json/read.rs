@@ -12,6 +12,7 @@ use serde_json::value::RawValue;
 
 use super::{Json, Text};
 use crate::Failure;
+use crate::request::Few;
 
 pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Failure> {
     let text = str::from_utf8(body)
@@ -59,7 +60,7 @@ pub fn mend_surrogates(json: &str) -> Cow<'_, str> {
 pub struct ListOrText<T>(pub Vec<T>);
 
 /// Like [`ListOrText`], for fields that are mostly long strings: those are copied unparsed.
-pub struct TextOrList<T>(pub Vec<T>);
+pub struct TextOrList<T>(pub Few<T>);
 
 impl<'de, T: Deserialize<'de> + From<Text>> Deserialize<'de> for ListOrText<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -89,10 +90,10 @@ impl<'de, T: Deserialize<'de> + From<Text>> Deserialize<'de> for TextOrList<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let raw = <&RawValue>::deserialize(deserializer)?;
         match Text::from_raw(raw) {
-            Some(text) => Ok(Self(vec![text.into()])),
-            None => {
-                ListOrText::deserialize(raw).map(|blocks| Self(blocks.0)).map_err(Error::custom)
-            }
+            Some(text) => Ok(Self([text.into()].into())),
+            None => ListOrText::deserialize(raw)
+                .map(|blocks| Self(blocks.0.into()))
+                .map_err(Error::custom),
         }
     }
 }

@@ -3,6 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::{Json, Text};
+use crate::request::Name;
 
 /// Appends JSON. Literals go in as they are and `{expressions}` are encoded, so nothing that
 /// came from the wire can be taken for syntax.
@@ -41,7 +42,7 @@ macro_rules! by_serde {
         }
     )+};
 }
-by_serde!(str, String, u64, usize, bool, Value, Map<String, Value>);
+by_serde!(str, String, Name, u64, usize, bool, Value, Map<String, Value>);
 
 impl<T: ToJson + ?Sized> ToJson for &T {
     fn write(&self, out: &mut Vec<u8>) {

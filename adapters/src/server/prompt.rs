@@ -8,14 +8,14 @@ use std::borrow::Cow;
 use super::{Protocol, Target};
 use crate::json::{Json, Text};
 use crate::pairing::pair;
-use crate::request::{Call, Content, Item, LastWord, Omitted, Request, ToolResult};
+use crate::request::{Call, Content, Few, Item, LastWord, Omitted, Request, ToolResult};
 
-pub type Texts<'a> = Vec<Cow<'a, Text>>;
+pub type Texts<'a> = Few<Cow<'a, Text>>;
 
 pub enum Message<'a> {
     System(Texts<'a>),
     User(Vec<Part<'a>>),
-    Assistant { reasoning: Texts<'a>, text: Texts<'a>, calls: Vec<(Cow<'a, str>, &'a Call)> },
+    Assistant { reasoning: Texts<'a>, text: Texts<'a>, calls: Few<(Cow<'a, str>, &'a Call)> },
     Tool { call_id: Cow<'a, str>, name: &'a str, text: Texts<'a> },
 }
 
@@ -100,7 +100,7 @@ struct Prompt<'a, 'b> {
 
 impl<'a> Prompt<'a, '_> {
     fn assistant(&mut self, run: &'a [Item]) {
-        let (mut reasoning, mut text, mut calls) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut reasoning, mut text, mut calls) = (Few::new(), Few::new(), Few::new());
         for item in run {
             match item {
                 Item::Reasoning(words) if !words.is_empty() => reasoning.push(Cow::Borrowed(words)),
@@ -134,18 +134,18 @@ impl<'a> Prompt<'a, '_> {
     fn reply(&mut self, run: &'a [Item]) {
         let calls = match self.messages.last() {
             Some(Message::Assistant { calls, .. }) => calls.clone(),
-            _ => Vec::new(),
+            _ => Few::new(),
         };
-        let mut paired = vec![false; run.len()];
+        let mut paired = Few::from_elem(false, run.len());
         let mut parts = Vec::new();
-        let results = pair(&calls.iter().map(|(_, call)| *call).collect::<Vec<_>>(), run);
+        let results = pair(&calls.iter().map(|(_, call)| *call).collect::<Few<_>>(), run);
         for ((call_id, call), found) in calls.into_iter().zip(results) {
             let text = match found {
                 Some((at, result)) => {
                     paired[at] = true;
                     self.result_text(result, &mut parts)
                 }
-                None => vec![note("No result was recorded for this call.")],
+                None => [note("No result was recorded for this call.")].into(),
             };
             self.messages.push(Message::Tool { call_id, name: &call.name, text });
         }
@@ -167,7 +167,7 @@ impl<'a> Prompt<'a, '_> {
 
     /// Tool messages hold only text, so anything else goes to `media` for the user message.
     fn result_text(&mut self, result: &'a ToolResult, media: &mut Vec<Part<'a>>) -> Texts<'a> {
-        let mut text = Vec::from_iter(result.failed.then(|| note("Error:")));
+        let mut text = Few::from_iter(result.failed.then(|| note("Error:")));
         for content in &result.content {
             match self.part(content) {
                 Part::Text(words) => text.push(words),
@@ -186,9 +186,9 @@ impl<'a> Prompt<'a, '_> {
             Some(Message::User(earlier)) => return earlier.append(&mut parts),
             Some(Message::Tool { .. }) if self.family == Family::Mistral => {
                 self.messages.push(Message::Assistant {
-                    reasoning: vec![],
-                    text: vec![note("OK.")],
-                    calls: vec![],
+                    reasoning: Few::new(),
+                    text: [note("OK.")].into(),
+                    calls: Few::new(),
                 });
             }
             _ => {}
@@ -210,7 +210,7 @@ impl<'a> Prompt<'a, '_> {
                 return Part::Other(part);
             }
             Content::Image(_) => "image",
-            Content::Attachment { kind, .. } => kind,
+            Content::Attachment { kind, .. } => kind.as_str(),
         };
         self.omitted.insert(kind.into());
         Part::Text(note(&format!(

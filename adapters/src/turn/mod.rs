@@ -36,7 +36,7 @@ struct State {
     think: Think,
     prose: Prose,
     calls: Assembler,
-    flow: Option<Flow>,
+    flow: Option<Box<Flow>>,
     stop: Option<StopReason>,
     /// Some servers finish once per call, so a finish does not vouch for what follows it.
     call_since_stop: bool,
@@ -198,9 +198,9 @@ impl State {
         let Some(name) = declared_name(name, &self.request).or(unchecked.then_some(name)) else {
             return;
         };
-        let flow = self
-            .flow
-            .get_or_insert_with(|| Flow::new(self.request.tool(name).map(|tool| &tool.schema)));
+        let flow = self.flow.get_or_insert_with(|| {
+            Box::new(Flow::new(self.request.tool(name).map(|tool| &tool.schema)))
+        });
         if let Some(open) = answer.blocks.last_mut().filter(|_| self.prose.late.is_some()) {
             return flow.advance(arguments, &mut open.text);
         }
@@ -209,7 +209,7 @@ impl State {
         if !text.is_empty() {
             self.think.end(&mut |kind, text| self.prose.push(kind, text, &self.request, answer));
             self.prose.stop_rescuing(answer);
-            self.prose.late = Some(Answer::default());
+            self.prose.late = Some(Box::default());
             answer.blocks.push(Block { kind: self.rules.call(0, name.into()), text, cut: false });
         }
     }

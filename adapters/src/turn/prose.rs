@@ -14,7 +14,7 @@ pub struct Prose {
     blank: String,
     has_text: bool,
     /// Takes the place of the answer once a call is open there.
-    pub late: Option<Answer>,
+    pub late: Option<Box<Answer>>,
 }
 
 #[derive(Default)]
@@ -81,7 +81,7 @@ impl Prose {
     }
 
     fn write(&mut self, kind: &BlockKind, text: &str, answer: &mut Answer) {
-        let answer = self.late.as_mut().unwrap_or(answer);
+        let answer = self.late.as_deref_mut().unwrap_or(answer);
         if *kind == BlockKind::Text && answer.blocks.last().is_none_or(|open| open.kind != *kind) {
             self.blank.push_str(text);
             if !text.trim_start().is_empty() {

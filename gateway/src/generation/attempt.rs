@@ -42,6 +42,8 @@ enum Rest {
     Awaited,
     /// The batch was full, and there may be more at once.
     Ready,
+    /// The last event has come, but not yet the end of the HTTP body.
+    Framing,
     Nothing,
 }
 
@@ -144,7 +146,7 @@ impl<'a> Attempt<'a> {
 
     async fn read(
         &mut self,
-        mut body: impl Stream<Item = Chunk> + Unpin,
+        mut body: impl Stream<Item = Chunk> + Unpin + Send + 'static,
     ) -> Result<Checkpoint, Failure> {
         let rules = self.generation.setup.config.rules(&self.generation.id.text);
         let protocol = self.route.server.kind().traits().protocol;
@@ -161,9 +163,15 @@ impl<'a> Attempt<'a> {
             match rest? {
                 Rest::Awaited => {}
                 Rest::Ready => yield_now().await,
-                Rest::Nothing => return self.with_answer(|answer| turn.end(answer)),
+                Rest::Framing => {
+                    // A connection can be used again only if its body was read to the end.
+                    tokio::spawn(timeout(AFTER_THE_FINISH, async move { body.next().await }));
+                    break;
+                }
+                Rest::Nothing => break,
             }
         }
+        self.with_answer(|answer| turn.end(answer))
     }
 
     /// Reads `next` and all that is ready behind it, so that it goes to the client in one write.
@@ -193,7 +201,7 @@ impl<'a> Attempt<'a> {
             next = ready;
         }
         Ok(match turn.activity().done {
-            true => Rest::Nothing,
+            true => Rest::Framing,
             false if size >= BATCH_BYTES => Rest::Ready,
             false => Rest::Awaited,
         })

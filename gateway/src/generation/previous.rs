@@ -16,7 +16,10 @@ const BYTES_PER_TURN: usize = 2048;
 type Name = (Owner, Arc<str>);
 
 struct StoredTurn {
-    request: Arc<Request>,
+    /// Its items, packed: thousands of long-lived little allocations would slow all others down.
+    asked: Vec<u8>,
+    /// The place in the conversation that its answer's ids count from.
+    first_block: usize,
     blocks: Vec<Block>,
     size: usize,
 }
@@ -33,10 +36,15 @@ struct Turns {
 
 impl PreviousResponses {
     /// Past `limit` bytes the oldest turns go, but never this one.
-    pub(super) fn keep(&self, name: Name, request: &Arc<Request>, answer: &Answer, limit: usize) {
-        let size = request.size() + size_of_the_rest(request) + answer.size() + BYTES_PER_TURN;
+    pub(super) fn keep(&self, name: Name, request: &Request, answer: &Answer, limit: usize) {
+        // Instructions hold for one turn only.
+        let lasting = &request.items[usize::from(request.delivery.instructions)..];
+        let room = Vec::with_capacity(lasting.iter().map(Item::size).sum());
+        let asked = postcard::to_extend(lasting, room).expect("items always serialise");
+        let size = asked.capacity() + answer.size() + BYTES_PER_TURN;
         let turn = Arc::new(StoredTurn {
-            request: Arc::clone(request),
+            asked,
+            first_block: request.items.len(),
             blocks: answer.blocks.clone(),
             size,
         });
@@ -77,11 +85,12 @@ impl PreviousResponses {
             Failure::new(FailureKind::UnknownResponse, message)
         })?;
         charge(earlier.size)?;
-        let Request { items, delivery, .. } = &*earlier.request;
-        // Instructions hold for one turn only.
-        let asked = items.iter().skip(delivery.instructions.into()).cloned();
+        let asked: Vec<Item> =
+            postcard::from_bytes(&earlier.asked).expect("`keep` has packed them");
         let at = usize::from(request.delivery.instructions);
-        request.items.splice(at..at, asked.chain(earlier.blocks.iter().map(Item::from)));
+        request
+            .items
+            .splice(at..at, asked.into_iter().chain(earlier.blocks.iter().map(Item::from)));
         Ok(())
     }
 
@@ -93,21 +102,7 @@ impl PreviousResponses {
     fn item(&self, owner: Owner, id: &str) -> Option<Item> {
         let (generation, place) = id.split_once('_')?.1.split_once('_')?;
         let turn = self.turn(owner, generation)?;
-        let block = place.parse::<usize>().ok()?.checked_sub(turn.request.items.len())?;
+        let block = place.parse::<usize>().ok()?.checked_sub(turn.first_block)?;
         turn.blocks.get(block).map(Item::from)
     }
-}
-
-/// What [`Request::size`] leaves out, since it is small as a rule.
-fn size_of_the_rest(Request { settings, delivery, omitted, .. }: &Request) -> usize {
-    let rest = (
-        &settings.model,
-        &settings.effort,
-        &settings.tool_choice,
-        &settings.format,
-        &settings.options,
-        &delivery.metadata,
-        omitted,
-    );
-    serde_json::to_vec(&rest).map_or(0, |json| json.len())
 }

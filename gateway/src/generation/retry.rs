@@ -87,21 +87,19 @@ impl<'a> Retrier<'a> {
                 Some(place) => place,
                 None => self.line_up().await?,
             };
-            let result = Attempt::begin(self.generation, request, &route, aside.as_deref_mut())
-                .run(&self.remedies)
-                .await;
-            match result {
+            let mut attempt =
+                Attempt::begin(self.generation, request, &route, aside.as_deref_mut());
+            let refusal = match attempt.run(&self.remedies).await {
                 Ok(checkpoint) => {
                     let without_progress = self.remedies.contains(&Remedy::WithoutProgress);
                     route.server.refuses_progress.fetch_or(without_progress, Relaxed);
-                    (self.place, self.waiting) = (Some((route, slot)), None);
+                    (self.place, self.waiting) = (Some((route.clone(), slot)), None);
                     return Ok(checkpoint);
                 }
-                Err(refusal) => {
-                    drop(slot);
-                    self.recover(refusal, &route.server).await?;
-                }
-            }
+                Err(refusal) => refusal,
+            };
+            drop((attempt, slot));
+            self.recover(refusal, &route.server).await?;
         }
     }
 

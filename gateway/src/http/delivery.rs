@@ -18,10 +18,6 @@ use tokio::time::{Instant, Sleep, sleep};
 use super::{GENERATION, refuse};
 use crate::generation::Reader;
 
-/// hyper copies each frame into a buffer that it keeps for the connection's life.
-const LARGEST_FRAME: usize = 32 << 10;
-const USUAL_FRAME: usize = 4 << 10;
-
 /// Commits late: the server has one heartbeat's time for its verdict, so a quick refusal keeps its status.
 pub async fn respond(
     mut reader: Reader,
@@ -40,13 +36,7 @@ pub async fn respond(
     let id = HeaderValue::from_str(reader.id()).expect("ids are letters");
     let mut response = streaming(
         dialect.content_type(stream),
-        Body::new(Delivery {
-            reader,
-            heartbeat,
-            interval,
-            unsent: Bytes::new(),
-            stage: Stage::Open,
-        }),
+        Body::new(Delivery { reader, heartbeat, interval, stage: Stage::Open }),
     );
     response.headers_mut().insert(GENERATION, id);
     response
@@ -66,7 +56,6 @@ struct Delivery {
     reader: Reader,
     heartbeat: Pin<Box<Sleep>>,
     interval: Duration,
-    unsent: Bytes,
     stage: Stage,
 }
 
@@ -78,49 +67,40 @@ enum Stage {
     Broken,
 }
 
-impl Delivery {
-    /// What is new in the answer, or else a heartbeat once one is due.
-    fn poll_bytes(&mut self, context: &mut Context) -> Poll<Bytes> {
-        let mut out = Vec::with_capacity(USUAL_FRAME);
-        match self.reader.read(context, &mut out) {
-            Progress::Ended => self.stage = Stage::Ended,
-            Progress::Broken => self.stage = Stage::Flushing,
-            Progress::Open if out.is_empty() => {
-                ready!(self.heartbeat.as_mut().poll(context));
-                self.reader.heartbeat(&mut out);
-            }
-            Progress::Open => {}
-        }
-        self.heartbeat.as_mut().reset(Instant::now() + self.interval);
-        Poll::Ready(out.into())
-    }
-}
-
 impl hyper::body::Body for Delivery {
     type Data = Bytes;
     type Error = &'static str;
 
     fn poll_frame(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         context: &mut Context,
     ) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
-        if self.unsent.is_empty() {
-            self.unsent = match self.stage {
-                Stage::Open => ready!(self.poll_bytes(context)),
-                Stage::Ended => return Poll::Ready(None),
-                Stage::Broken => return Poll::Ready(Some(Err("the error is in the body"))),
-                Stage::Flushing => {
-                    self.stage = Stage::Broken;
-                    context.waker().wake_by_ref();
-                    return Poll::Pending;
-                }
-            };
+        let this = self.get_mut();
+        match this.stage {
+            Stage::Open => {}
+            Stage::Ended => return Poll::Ready(None),
+            Stage::Broken => return Poll::Ready(Some(Err("the error is in the body"))),
+            Stage::Flushing => {
+                this.stage = Stage::Broken;
+                context.waker().wake_by_ref();
+                return Poll::Pending;
+            }
         }
-        let size = self.unsent.len().min(LARGEST_FRAME);
-        Poll::Ready(Some(Ok(Frame::data(self.unsent.split_to(size)))))
+        let mut out = Vec::with_capacity(1000);
+        match this.reader.read(context, &mut out) {
+            Progress::Ended => this.stage = Stage::Ended,
+            Progress::Broken => this.stage = Stage::Flushing,
+            Progress::Open if out.is_empty() => {
+                ready!(this.heartbeat.as_mut().poll(context));
+                this.reader.heartbeat(&mut out);
+            }
+            Progress::Open => {}
+        }
+        this.heartbeat.as_mut().reset(Instant::now() + this.interval);
+        Poll::Ready(Some(Ok(Frame::data(out.into()))))
     }
 
     fn is_end_stream(&self) -> bool {
-        self.unsent.is_empty() && matches!(self.stage, Stage::Ended)
+        matches!(self.stage, Stage::Ended)
     }
 }

@@ -141,8 +141,6 @@ async fn serve(
             .timer(TokioTimer::new())
             .header_read_timeout(HEAD_TIME)
             .max_buf_size(BUFFER)
-            // For a token's few bytes, copying them costs less than a vectored write.
-            .writev(false)
             .serve_connection(TokioIo::new(socket), TowerToHyperService::new(router))
     );
     if stop.run_until_cancelled(connection.as_mut()).await.is_none() {

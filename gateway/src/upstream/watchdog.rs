@@ -27,7 +27,8 @@ pub struct Probes {
 
 pub struct Watchdog {
     server: Arc<Server>,
-    timeouts: Timeouts,
+    read: Duration,
+    dead_after: Duration,
     interval: Duration,
     last_data: Instant,
     /// When any byte last came.
@@ -38,9 +39,9 @@ pub struct Watchdog {
 
 impl Watchdog {
     pub fn new(server: Arc<Server>, interval: Duration) -> Self {
-        let (now, timeouts) = (Instant::now(), server.timeouts());
-        let alarm = Box::pin(sleep_until(now + interval.min(timeouts.read)));
-        Self { server, timeouts, interval, last_data: now, last_heard: None, alarm }
+        let (now, Timeouts { read, dead_after, .. }) = (Instant::now(), server.timeouts());
+        let alarm = Box::pin(sleep_until(now + interval.min(read)));
+        Self { server, read, dead_after, interval, last_data: now, last_heard: None, alarm }
     }
 
     pub fn heard(&mut self, now: Instant, data: bool) {
@@ -66,11 +67,11 @@ impl Watchdog {
     }
 
     fn check(&self, now: Instant) -> Result<Instant, Failure> {
-        let (name, timeouts) = (self.server.name(), self.timeouts);
-        let read_deadline = (self.last_heard.unwrap_or(self.last_data) + timeouts.read)
-            .min(self.last_data + timeouts.read * KEEPALIVE_STRETCH);
+        let name = self.server.name();
+        let read_deadline = (self.last_heard.unwrap_or(self.last_data) + self.read)
+            .min(self.last_data + self.read * KEEPALIVE_STRETCH);
         if now >= read_deadline {
-            let limit = format_duration(timeouts.read);
+            let limit = format_duration(self.read);
             let message = format!(
                 "{name} has sent no data for longer than timeouts.read ({limit}); raise it if the model needs more"
             );
@@ -96,10 +97,10 @@ impl Watchdog {
         match probes
             .unanswered_since
             .filter(|_| judged)
-            .map(|since| since.max(self.last_data) + timeouts.dead_after)
+            .map(|since| since.max(self.last_data) + self.dead_after)
         {
             Some(dead_at) if now >= dead_at => {
-                let limit = format_duration(timeouts.dead_after);
+                let limit = format_duration(self.dead_after);
                 self.server.mark_down("it answers no probes");
                 let message = format!(
                     "{name} has answered no probe for timeouts.dead_after ({limit}), so it is taken for dead"

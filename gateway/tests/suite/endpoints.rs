@@ -123,3 +123,19 @@ async fn codexs_namespaced_and_free_form_tools_go_both_ways() {
         ["agents__spawn", r#"{"input":"*** Begin\n"}"#]
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stored_turn_comes_back_byte_for_byte() {
+    let lab = Lab::new("", [vec![say("Hi"), finish()]]);
+    let input = json!([
+        { "role": "user", "content": [{ "type": "input_image", "image_url": "data:," }, { "type": "input_file" }] },
+        { "type": "reasoning", "summary": [{ "text": "é\n" }] },
+        { "type": "function_call", "call_id": "a", "name": "write", "arguments": "{\"z\": 1e2,\n\"a\": 1}" },
+        { "type": "function_call_output", "call_id": "a", "output": "\"Done\"" },
+    ]);
+    let first = lab.ask(RESPONSES, "").set("input", input).set("stream", false).await.json();
+    lab.ask(RESPONSES, "On").set("previous_response_id", first["id"].clone()).await.is(200);
+    let [first, next] =
+        [0, 1].map(|at| lab.seen()[at].body["messages"].as_array().unwrap().clone());
+    assert_eq!((first.len(), &first[..]), (3, &next[..3]));
+}

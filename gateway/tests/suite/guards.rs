@@ -137,10 +137,10 @@ async fn what_references_add_to_a_request_counts_as_its_memory() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_stored_turn_is_as_large_as_all_that_it_holds() {
+async fn the_oldest_stored_turns_make_room() {
     let lab = Lab::new("limits.responses = '1MB'", hello());
     let asking = lab.ask(RESPONSES, "Go").set("stream", false);
     let first = asking.clone().await.json()["id"].take();
-    asking.clone().set("metadata", json!({ "note": "x".repeat(1 << 20) })).await.is(200);
+    asking.clone().set("input", "x".repeat(1 << 20)).await.is(200);
     asking.set("previous_response_id", first).await.is(400);
 }

@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 use crate::client::fields::{self, CalledFunction, FunctionCall, FunctionTool, Role};
 use crate::json::{self, Json, Text, TextOrList};
 use crate::relay::{Path, Relayed};
-use crate::request::{Content, Item, ToolResult};
+use crate::request::{Content, Item, Name, ToolResult};
 use crate::{Failure, Request};
 
 #[derive(Deserialize)]
@@ -34,14 +34,14 @@ struct Message {
     tool_calls: Option<Vec<FunctionCall>>,
     function_call: Option<CalledFunction>,
     refusal: Option<Text>,
-    tool_call_id: Option<String>,
-    name: Option<String>,
+    tool_call_id: Option<Name>,
+    name: Option<Name>,
 }
 
 #[derive(Default, Deserialize)]
 struct Part {
     #[serde(rename = "type", default)]
-    kind: String,
+    kind: Name,
     text: Option<Text>,
     refusal: Option<Text>,
     thinking: Option<Text>,
@@ -141,6 +141,6 @@ fn content(part: Part) -> Result<Content, Failure> {
         }
     };
     let media = part.input_audio.or(part.audio_url).or(part.video_url);
-    let chat_part = media.map(|media| json!({ "type": part.kind, &part.kind: media }).into());
-    Ok(Content::Attachment { kind, chat_part })
+    let chat_part = media.map(|media| json!({ "type": part.kind, &*part.kind: media }).into());
+    Ok(Content::Attachment { kind: kind.into(), chat_part })
 }

@@ -3,7 +3,7 @@ use serde_json::{Map, Value};
 
 use crate::client::fields::{self, Role, required};
 use crate::json::{self, Json, ListOrText, Text, TextOrJson, TextOrList};
-use crate::request::{Content, Item, LastWord, Tool, ToolChoice, ToolResult};
+use crate::request::{Content, Few, Item, LastWord, Name, Tool, ToolChoice, ToolResult};
 use crate::{Failure, Request};
 
 /// Claude Code opens its system prompt with a line that varies and would empty the server's cache.
@@ -35,12 +35,12 @@ struct Message {
 #[derive(Default, Deserialize)]
 struct Block {
     #[serde(rename = "type")]
-    kind: String,
+    kind: Name,
     text: Option<Text>,
     thinking: Option<Text>,
-    id: Option<String>,
-    tool_use_id: Option<String>,
-    name: Option<String>,
+    id: Option<Name>,
+    tool_use_id: Option<Name>,
+    name: Option<Name>,
     tool_name: Option<String>,
     title: Option<Text>,
     context: Option<Text>,
@@ -163,7 +163,7 @@ fn add_block(role: Role, block: Block, request: &mut Request) -> Result<(), Fail
             call_id: required(block.tool_use_id, "tool_result", "tool_use_id")?,
             content: inner_content(block.content, request)?,
             failed: block.is_error.unwrap_or(false),
-            name: String::new(),
+            name: Name::default(),
         }),
         _ => match content(block, request)? {
             Some(content) => role.says(content),
@@ -177,10 +177,10 @@ fn add_block(role: Role, block: Block, request: &mut Request) -> Result<(), Fail
 fn inner_content(
     inner: Option<TextOrJson>,
     request: &mut Request,
-) -> Result<Vec<Content>, Failure> {
+) -> Result<Few<Content>, Failure> {
     let blocks = match inner {
-        None => return Ok(Vec::new()),
-        Some(TextOrJson::Text(text)) => return Ok(vec![Content::Text(text)]),
+        None => return Ok(Few::new()),
+        Some(TextOrJson::Text(text)) => return Ok([Content::Text(text)].into()),
         Some(TextOrJson::Json(blocks)) => serde_json::from_str::<Vec<Block>>(blocks.as_str()),
     };
     let blocks =
@@ -201,7 +201,9 @@ fn content(block: Block, request: &mut Request) -> Result<Option<Content>, Failu
                 Content::Image(fields::data_url(&media_type, &data))
             }
             Source { data: Some(url), .. } => Content::Image(url),
-            Source { data: None, .. } => Content::Attachment { kind: "image", chat_part: None },
+            Source { data: None, .. } => {
+                Content::Attachment { kind: "image".into(), chat_part: None }
+            }
         },
         "document" => match source()? {
             Source { kind, data: Some(text), .. } if kind == "text" => {
@@ -210,7 +212,7 @@ fn content(block: Block, request: &mut Request) -> Result<Option<Content>, Failu
             Source { content: inner @ Some(_), .. } => {
                 headed([block.title, block.context], &inner_content(inner, request)?)
             }
-            _ => Content::Attachment { kind: "document", chat_part: None },
+            _ => Content::Attachment { kind: "document".into(), chat_part: None },
         },
         "search_result" => {
             let found_at =

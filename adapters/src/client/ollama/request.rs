@@ -3,7 +3,7 @@ use serde_json::{Map, Value};
 
 use crate::client::fields::{self, FunctionCall, FunctionTool, Role};
 use crate::json::{self, Text};
-use crate::request::{Content, Format, Item, ToolResult};
+use crate::request::{Content, Format, Item, Name, ToolResult};
 use crate::{Failure, Request};
 
 #[derive(Deserialize)]
@@ -35,8 +35,8 @@ struct Message {
     thinking: Option<Text>,
     images: Option<Vec<Text>>,
     tool_calls: Option<Vec<FunctionCall>>,
-    tool_call_id: Option<String>,
-    tool_name: Option<String>,
+    tool_call_id: Option<Name>,
+    tool_name: Option<Name>,
 }
 
 pub fn decode(body: &[u8]) -> Result<Request, Failure> {

@@ -141,6 +141,8 @@ impl ResponsesEncoder {
 
 impl Encoder for ResponsesEncoder {
     fn start(&mut self, out: &mut Vec<u8>) {
+        // Each of these repeats the request's settings.
+        out.reserve(8 << 10);
         self.response(out, "response.created", Stage::InProgress);
         self.response(out, "response.in_progress", Stage::InProgress);
     }

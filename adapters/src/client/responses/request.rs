@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 use super::tools::{self, DeclaredTool};
 use crate::client::fields::{self, Role, required};
 use crate::json::{self, Json, ListOrText, Text, TextOrJson};
-use crate::request::{Content, Item, LastWord, ToolResult};
+use crate::request::{Content, Item, LastWord, Name, ToolResult};
 use crate::{Failure, Request};
 
 #[derive(Deserialize)]
@@ -41,15 +41,15 @@ struct TextOptions {
 #[derive(Default, Deserialize)]
 struct Input {
     #[serde(rename = "type")]
-    kind: Option<String>,
+    kind: Option<Name>,
     role: Option<Role>,
     content: Option<ListOrText<Part>>,
     output: Option<TextOrJson>,
     id: Option<String>,
     tools: Option<Vec<DeclaredTool>>,
     summary: Option<Vec<Part>>,
-    call_id: Option<String>,
-    name: Option<String>,
+    call_id: Option<Name>,
+    name: Option<Name>,
     namespace: Option<String>,
     arguments: Option<Json>,
     input: Option<Text>,
@@ -58,7 +58,7 @@ struct Input {
 #[derive(Default, Deserialize)]
 struct Part {
     #[serde(rename = "type", default)]
-    kind: String,
+    kind: Name,
     text: Option<Text>,
     refusal: Option<Text>,
     image_url: Option<Text>,
@@ -152,7 +152,7 @@ fn add_input(input: Input, request: &mut Request) -> Result<(), Failure> {
         }
         kind @ ("function_call_output" | "custom_tool_call_output") => {
             let content = match required(input.output, kind, "output")? {
-                TextOrJson::Text(text) => vec![Content::Text(text)],
+                TextOrJson::Text(text) => [Content::Text(text)].into(),
                 TextOrJson::Json(parts) => serde_json::from_str::<Vec<Part>>(parts.as_str())
                     .map_err(|error| Failure::invalid(format!("output: {error}")))?
                     .into_iter()
@@ -194,5 +194,5 @@ fn content(part: Part) -> Result<Content, Failure> {
             )));
         }
     };
-    Ok(Content::Attachment { kind, chat_part: None })
+    Ok(Content::Attachment { kind: kind.into(), chat_part: None })
 }
