@@ -22,3 +22,7 @@ pub use failure::{Failure, FailureKind};
 pub use request::Request;
 pub use rules::Rules;
 pub use turn::Turn;
+
+// `tests/fuzz` instruments the unit tests too, which then need the fuzzer's symbols.
+#[cfg(all(test, fuzzing))]
+use bolero as _;

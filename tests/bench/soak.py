@@ -18,7 +18,7 @@ from support.processes import Gateway, fetch
 from support.scripted import calls, chunk, ending, fragment
 from support.sdks import DIALECTS, PATHS, request_body
 
-HEARTBEAT = 15
+HEARTBEAT, KEPT_FOR_A_RETRY = 15, 600
 KEYS = [f"key-{n}" for n in range(8)]
 LISTING = b'HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n{"data":[{"id":"m","owned_by":"x"}]}'
 counts = collections.Counter()
@@ -133,10 +133,11 @@ def footprint(gateway) -> dict:
     links = [str(fd.readlink()) for fd in (process / "fd").iterdir()]
     metrics = fetch(f"{gateway.url}/metrics", "admin")
     return {
-        "MB": int((process / "status").read_text().split("VmRSS:")[1].split()[0]) // 1024,
+        "MB": gateway.megabytes("VmRSS"),
+        "peak MB": gateway.megabytes("VmHWM"),
         "tcp sockets": sum(link.startswith("socket") for link in links),
         "bytes in flight": int(re.search(r"^stillhere_in_flight_bytes (\d+)", metrics, re.M)[1]),
-        "running": sum(g["state"] == "running" for g in gateway.state("admin")["generations"]),
+        "generations": gateway.state("admin")["active"],
     }
 
 
@@ -145,7 +146,7 @@ async def main(options):
     await model.start()
     settings = f'auth.keys = {KEYS}\nauth.admin_keys = ["admin"]'
     with Gateway(f"127.0.0.1:{model.port}", settings=settings) as gateway:
-        print("at the start:", footprint(gateway), flush=True)
+        print("at the start:", start := footprint(gateway), flush=True)
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             holding = pool.submit(hold_silent_streams, gateway.port, range(options.streams))
             lateness = await asyncio.wrap_future(holding)
@@ -173,9 +174,13 @@ async def main(options):
         )
         print("run more than once:", sum(runs > 1 for runs in model.runs.values()))
         await asyncio.sleep(15)
+        print("15 s later:", footprint(gateway), flush=True)
+        await asyncio.sleep(KEPT_FOR_A_RETRY + 15)
         print("at the end:", end := footprint(gateway))
     assert max(lateness) < 1 and counts["lost"] == counts["doubled"] == counts["crossed"] == 0
-    assert end["bytes in flight"] == end["running"] == 0
+    assert end["bytes in flight"] == end["generations"] == 0
+    assert end["tcp sockets"] <= start["tcp sockets"] + 1  # the connection that asks
+    assert end["MB"] < start["MB"] + 40  # limits.responses, the database's cache, more code
 
 
 if __name__ == "__main__":

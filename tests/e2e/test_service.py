@@ -148,6 +148,24 @@ def test_out_of_descriptors_it_refuses_quickly_and_running_streams_go_on(scripte
         until(lambda: fetch(gateway.url + "/health"))
 
 
+def test_half_sent_large_requests_stay_under_the_cap_and_their_memory_is_returned(scripted):
+    with Gateway(scripted.url, settings='limits.memory = "128MiB"') as gateway:
+        plan = scripted.plan(says("Kept", 3))
+        running = pool.submit(ask, gateway.url, "chat", plan.prompt)
+        until(lambda: plan.seen)
+        before = gateway.megabytes("VmRSS")
+        clients = [socket.create_connection(("127.0.0.1", gateway.port), 5) for _ in range(500)]
+        for client in clients:
+            client.sendall(b"POST /v1/messages HTTP/1.1\r\ncontent-length: 2000000\r\n\r\n")
+            client.sendall(bytes(1_000_000))
+        assert b"retry-after" in clients[-1].recv(999)
+        assert running.result().text == "Kept"
+        assert before + 50 < gateway.megabytes("VmHWM") < before + 128
+        for client in clients:
+            client.close()
+        until(lambda: gateway.megabytes("VmRSS") < before + 10)
+
+
 @pytest.mark.parametrize(
     "settings, path, status",
     [

@@ -63,6 +63,10 @@ class Process:
     def log(self) -> str:
         return (self.home / "log").read_text(errors="replace")
 
+    def megabytes(self, field: str) -> int:
+        status = Path(f"/proc/{self.child.pid}/status").read_text()
+        return int(status.split(f"{field}:")[1].split()[0]) // 1024
+
     def kill(self):
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self.child.pid, signal.SIGKILL)
