@@ -5,6 +5,7 @@
 //! in one go, as a network card coalesces interrupts. A thread with little to do never waits.
 
 use std::cell::Cell;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use tokio::runtime::{Builder, Handle, Runtime};
@@ -20,14 +21,17 @@ const IN_A_ROW: u32 = 16;
 const BUSY_TASKS: usize = 16;
 /// By default tokio looks at the sockets after every 61 polls, which cuts each round into slivers.
 const POLLS_PER_ROUND: u32 = 2048;
-/// How long freed memory is kept for the next request.
-const TIDY_AFTER: Duration = Duration::from_secs(10);
+/// With so few wakes in this time no tokens flow, so the allocator may take its time.
+const QUIET_TIME: Duration = Duration::from_secs(5);
+const QUIET_WAKES: u64 = 20;
+
+/// Of all threads, since `tidy` last looked. Zero while it does not run.
+static WAKES: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
     /// When the thread last began to wait, or to work.
     static SINCE: Cell<Instant> = Cell::new(Instant::now());
     static WOKEN_AT_ONCE: Cell<u32> = const { Cell::new(0) };
-    static TIDY_DUE: Cell<bool> = const { Cell::new(false) };
 }
 
 pub fn build() -> std::io::Result<Runtime> {
@@ -52,14 +56,19 @@ fn after_waiting() {
     let now = Instant::now();
     let at_once = now - SINCE.replace(now) < AT_ONCE;
     WOKEN_AT_ONCE.set(if at_once { WOKEN_AT_ONCE.get().saturating_add(1) } else { 0 });
-    if !TIDY_DUE.replace(true) {
+    if WAKES.fetch_add(1, Relaxed) == 0 {
         tokio::spawn(tidy());
     }
 }
 
-/// Only work sets this off, so at rest no timer runs.
+/// Returns free memory once work has stopped. Only work sets this off, so at rest no timer runs.
 async fn tidy() {
-    tokio::time::sleep(TIDY_AFTER).await;
+    loop {
+        tokio::time::sleep(QUIET_TIME).await;
+        if WAKES.swap(1, Relaxed) <= QUIET_WAKES {
+            break;
+        }
+    }
     platform::return_free_memory();
-    TIDY_DUE.set(false);
+    WAKES.store(0, Relaxed);
 }
