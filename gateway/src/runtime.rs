@@ -23,7 +23,7 @@ const BUSY_TASKS: usize = 16;
 const POLLS_PER_ROUND: u32 = 2048;
 /// With so few wakes in this time no tokens flow, so the allocator may take its time.
 const QUIET_TIME: Duration = Duration::from_secs(5);
-const QUIET_WAKES: u64 = 20;
+const QUIET_WAKES: u64 = 50;
 
 /// Of all threads, since `tidy` last looked. Zero while it does not run.
 static WAKES: AtomicU64 = AtomicU64::new(0);

@@ -160,7 +160,8 @@ def test_half_sent_large_requests_stay_under_the_cap_and_their_memory_is_returne
             client.sendall(bytes(1_000_000))
         assert b"retry-after" in clients[-1].recv(999)
         assert running.result().text == "Kept"
-        assert before + 50 < gateway.megabytes("VmHWM") < before + 128
+        buffers = len(clients) * 0.2  # each connection's own, which are outside the cap
+        assert before + 50 < gateway.megabytes("VmHWM") < before + 128 + buffers
         for client in clients:
             client.close()
         until(lambda: gateway.megabytes("VmRSS") < before + 10)

@@ -101,7 +101,7 @@ install() {
   create() { "$ollama" create "$@" 2>>"$dir/install.log" || { tail -1 "$dir/install.log" >&2; exit 1; }; }
   create parrot -q q8_0 -f "$dir/Modelfile"
   # `ollama create` takes no subfolder, so the pooling settings go into the model's own config.
-  echo '[{"type": "sentence_transformers.models.Pooling", "path": ""}]' >"$dir/minilm/modules.json"
+  echo '[{"type": "sentence_transformers.models.Pooling", "path": "."}]' >"$dir/minilm/modules.json"
   sed -i '1s/.*/{"pooling_mode_mean_tokens": true,/' "$dir/minilm/config.json"
   echo 'FROM ./minilm' >"$dir/Modelfile.minilm"
   create minilm -f "$dir/Modelfile.minilm"
