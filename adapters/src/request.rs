@@ -18,7 +18,7 @@ pub struct Request {
     pub omitted: Omitted,
 }
 
-// A long history has thousands of these two, and allocating them would be a fifth of its cost.
+// A long history has thousands of these two, and allocating them would be much of its cost.
 /// An id, a tool's name or the like, which is mostly short.
 pub type Name = compact_str::CompactString;
 /// A list that mostly has one member.
