@@ -28,7 +28,7 @@ impl fmt::Debug for Secret {
 }
 
 impl Secret {
-    /// `None` if it has not been [`read`](Self::read).
+    /// `None` if it has not been read.
     pub fn key(&self) -> Option<&str> {
         if let Self::Key(key) = self { Some(key) } else { None }
     }
