@@ -52,8 +52,9 @@ pub fn keep_free_memory() {
     #[expect(unsafe_code)]
     // SAFETY: these take no pointer, and glibc locks what they change.
     unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 256 << 20);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
+        // Each further thread keeps up to this much for good: `malloc_trim` leaves the top of its heap.
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 8 << 20);
         // Each large allocation would first sweep these lists of small ones.
         libc::mallopt(libc::M_MXFAST, 0);
     }
