@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support.nginx import certificate
-from support.processes import Gateway, fetch, until
+from support.processes import Gateway, fetch, replay, until
 from support.scripted import Reply, Upstream, calls, chunk, ending, fragment
 from support.sdks import ask, send, send_prompt
 
@@ -220,6 +220,14 @@ def test_a_connection_is_used_again_although_its_body_ends_after_the_last_event(
         finally:
             server.shutdown()
     assert (len(peers), len(set(peers))) == (3, 1)
+
+
+def test_an_answer_is_recorded_by_the_time_its_client_has_it(scripted, tmp_path):
+    ends_late = scripted.plan([*says("Hi"), 3])
+    with Gateway(scripted.url, flags=["--record", tmp_path]) as gateway:
+        assert ask(gateway.url, "messages", ends_late.prompt).text == "Hi"
+    with replay(tmp_path, "--speed", "inf") as server, Gateway(server.url) as gateway:
+        assert ask(gateway.url, "messages", ends_late.prompt).text == "Hi"
 
 
 def test_an_https_upstream_gets_its_own_key_and_must_be_trusted(tmp_path):

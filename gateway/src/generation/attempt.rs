@@ -7,7 +7,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::Duration;
 
-use bytes::Bytes;
 use reqwest::Response;
 use reqwest::header::RETRY_AFTER;
 use stillhere_adapters::calls::Checkpoint;
@@ -23,19 +22,17 @@ use tokio_stream::{Stream, StreamExt};
 use super::Generation;
 use super::retry::LONGEST_RETRY_AFTER;
 use crate::observe::AttemptRecord;
-use crate::upstream::transport::{cause, read_up_to};
+use crate::upstream::transport::{Chunk, cause, read_up_to};
 use crate::upstream::{Route, SendError, Watchdog};
 
 const ERROR_BODY_LIMIT: usize = 64 << 10;
 const ERROR_BODY_TIME: Duration = Duration::from_secs(5);
-/// How long the rest of a finished stream is waited for: its usage, and the end of its body.
+/// How long the rest of a finished stream is waited for, since its usage comes last.
 const AFTER_THE_FINISH: Duration = Duration::from_secs(5);
 /// A slower stream has one token ready at a time, so looking for a second is wasted.
 const RAPID: Duration = Duration::from_millis(5);
 /// Other tasks get their turn after this much of one stream.
 const BATCH_BYTES: usize = 64 << 10;
-
-type Chunk = reqwest::Result<Bytes>;
 
 /// What is left of a response after one batch.
 enum Rest {
@@ -164,8 +161,7 @@ impl<'a> Attempt<'a> {
                 Rest::Awaited => {}
                 Rest::Ready => yield_now().await,
                 Rest::Framing => {
-                    // A connection can be used again only if its body was read to the end.
-                    tokio::spawn(timeout(AFTER_THE_FINISH, async move { body.next().await }));
+                    self.route.server.release(Box::pin(body));
                     break;
                 }
                 Rest::Nothing => break,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use futures_util::future::BoxFuture;
+use futures_util::stream::BoxStream;
 use parking_lot::Mutex;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use reqwest::{Method, Request, Response};
@@ -14,6 +15,7 @@ use stillhere_adapters::{Failure, FailureKind};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
+use super::transport::Chunk;
 use super::watchdog::Probes;
 use super::{SendError, Transport};
 use crate::config::{Secret, Timeouts, Upstream};
@@ -121,6 +123,10 @@ impl Server {
 
     pub fn send(&self, request: Request) -> BoxFuture<'static, Result<Response, SendError>> {
         self.transport.send(request, self.timeouts().connect)
+    }
+
+    pub fn release(&self, body: BoxStream<'static, Chunk>) {
+        self.transport.release(body);
     }
 
     /// Takes it out of use until a survey finds it again.

@@ -4,8 +4,17 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::future::BoxFuture;
+use futures_util::stream::BoxStream;
 use reqwest::{Client, Request, Response};
+use tokio::time::timeout;
+use tokio_stream::StreamExt;
+
+/// How long the end of an HTTP body is waited for once its last event has come.
+const END_OF_BODY_TIME: Duration = Duration::from_secs(5);
+
+pub type Chunk = reqwest::Result<Bytes>;
 
 #[derive(Debug)]
 pub enum SendError {
@@ -20,6 +29,9 @@ pub trait Transport: Send + Sync {
         request: Request,
         connect: Duration,
     ) -> BoxFuture<'static, Result<Response, SendError>>;
+
+    /// Takes back a body whose last event has been read, but not yet its end.
+    fn release(&self, body: BoxStream<'static, Chunk>);
 }
 
 pub struct Network;
@@ -55,6 +67,11 @@ impl Transport for Network {
                 }
             })
         })
+    }
+
+    /// A connection can be used again only if its body was read to the end.
+    fn release(&self, mut body: BoxStream<'static, Chunk>) {
+        tokio::spawn(timeout(END_OF_BODY_TIME, async move { body.next().await }));
     }
 }
 

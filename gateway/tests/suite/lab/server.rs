@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use axum::http::{self, HeaderMap};
 use futures_util::future::BoxFuture;
-use futures_util::stream;
+use futures_util::stream::{self, BoxStream};
 use parking_lot::Mutex;
 use reqwest::{Body, Request, Response};
 use serde_json::{Value, json};
-use stillhere::upstream::{SendError, Transport};
+use stillhere::upstream::transport::Chunk;
+use stillhere::upstream::{Network, SendError, Transport};
 use tokio::time::{Instant, sleep};
 
 #[derive(Clone)]
@@ -131,6 +132,10 @@ impl Transport for Servers {
         let steps = (self.script)(number, &seen);
         self.seen.lock().push(seen);
         Box::pin(play(steps, Open(Arc::clone(&self.seen), number)))
+    }
+
+    fn release(&self, body: BoxStream<'static, Chunk>) {
+        Network.release(body);
     }
 }
 
