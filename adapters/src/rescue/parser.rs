@@ -157,11 +157,10 @@ impl<'a> Parser<'a> {
             self.word(tags.after_key)?;
             let spelling = self.spelling(tags)?;
             let mut value = self.until(tags.close)?;
+            if self.has_run_on(value, tags) {
+                return Err(Miss::NoCall);
+            }
             if tags.padded {
-                // A closing tag is missing, so the value has run on into other markup.
-                if value.contains(&format!("\n{}", tags.open)) || value.contains("\n</function>") {
-                    return Err(Miss::NoCall);
-                }
                 value = value.strip_prefix('\n').unwrap_or(value);
                 value = value.strip_suffix('\n').unwrap_or(value);
             }
@@ -186,6 +185,16 @@ impl<'a> Parser<'a> {
             )
         });
         Ok(format!("{{{}}}", members.collect::<Vec<_>>().join(",")))
+    }
+
+    /// Whether its closing tag is missing, so that the next argument begins inside it.
+    fn has_run_on(&self, value: &'a str, tags: &Tags) -> bool {
+        let on_own_lines = tags.padded && value.starts_with('\n');
+        value.match_indices(tags.open).any(|(at, open)| {
+            let mut next = Parser { rest: &value[at + open.len()..], ended: true, ..*self };
+            (!on_own_lines || value[..at].trim_end_matches([' ', '\t']).ends_with('\n'))
+                && next.identifier().and_then(|_| next.word(tags.after_key)).is_ok()
+        })
     }
 
     fn spelling(&mut self, tags: &Tags) -> Result<Spelling, Miss> {

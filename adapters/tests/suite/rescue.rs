@@ -136,6 +136,28 @@ fn no_call_is_made_of_a_definition_a_lost_tag_or_the_inside_of_another_call() {
     }
 }
 
+#[test]
+fn a_value_that_has_lost_its_closing_tag_takes_in_no_other() {
+    let closers = ["</parameter>", "</arg_value>", "</｜DSML｜parameter>", "</｜DSML｜ parameter>"];
+    for (markup, closer) in FORMATS.iter().flat_map(|markup| closers.map(|tag| (markup, tag))) {
+        if let Some((before, after)) = markup.split_once(closer) {
+            let said = format!("{before}{after}");
+            assert_eq!(calls(&saying("content", &said, 3, "stop")), (vec![], said));
+        }
+    }
+}
+
+#[test]
+fn a_value_may_hold_what_only_looks_like_its_tags() {
+    let xml = "<function>\n<parameter name=\"a\" value=\"b\"/> or <parameter=c>\n</function>";
+    for said in [
+        format!("<function=read>\n<parameter=path>\n{xml}\n</parameter>\n</function>"),
+        format!("<invoke name=\"read\">\n<parameter name=\"path\">{xml}</parameter>\n</invoke>"),
+    ] {
+        assert_eq!(calls(&saying("content", &said, 3, "stop")).0, [json!({ "path": xml })]);
+    }
+}
+
 proptest! {
     #![proptest_config(seeded())]
 
