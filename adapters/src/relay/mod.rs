@@ -100,11 +100,11 @@ impl Relayed {
         let mut defaults = Map::new();
         if self.path.dialect() == Dialect::Ollama {
             defaults.insert("truncate".into(), false.into());
+            // The same context and `shift` as in chat, or Ollama would reload the model.
+            defaults.insert("options".into(), json!({ "num_ctx": target.model.context }));
         }
         if self.path == Path::Generate {
-            // The same context and `shift` as in chat, or Ollama would reload the model.
             defaults.insert("shift".into(), false.into());
-            defaults.insert("options".into(), json!({ "num_ctx": target.model.context }));
         }
         defaults
     }

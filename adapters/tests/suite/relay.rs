@@ -75,8 +75,8 @@ fn embeddings_come_back_in_order_as_numbers_or_packed() {
             relayed(Path::Embeddings, &json!({ "input": ["a", "b"], "encoding_format": format }));
         let asked = sent(&request);
         assert_eq!(
-            json!([asked[0], asked[1]["truncate"], asked[2]]),
-            json!(["/api/embed", false, []])
+            json!([asked[0], asked[1]["truncate"], asked[1]["options"]["num_ctx"], asked[2]]),
+            json!(["/api/embed", false, 4096, []])
         );
         let answer = heard(&request, r#"{"embeddings":[[1.0,-2.0],[0,0]],"prompt_eval_count":4}"#);
         let answer: Value = serde_json::from_str(&answer.unwrap()).unwrap();

@@ -98,13 +98,12 @@ impl Pool {
             let mut chatting = known.models.iter().filter(|model| !model.embedding);
             chatting.next().filter(|_| chatting.next().is_none()).cloned()
         };
-        match self.servers().find_map(only_model).filter(|_| naming == Naming::Loose) {
-            Some(model) => self.listing(&model.id),
-            None => self
-                .servers()
-                .filter(|server| server.kind().traits().unlisted_models)
-                .map(as_asked)
-                .collect(),
+        let willing = self.servers().filter(|server| server.kind().traits().unlisted_models);
+        match (naming, self.servers().find_map(only_model)) {
+            (Naming::Loose, Some(model)) => self.listing(&model.id),
+            // llama.cpp ignores the name, so each of several could answer with another model.
+            (Naming::Exact, _) if willing.clone().count() > 1 => Vec::new(),
+            _ => willing.map(as_asked).collect(),
         }
     }
 

@@ -170,3 +170,10 @@ async fn no_other_model_stands_in_for_embeddings() {
     lab.request("POST", "/v1/embeddings", json!({ "model": "embedder" })).await;
     assert_eq!(lab.seen()[0].body["model"], "embedder");
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_unlisted_name_for_embeddings_is_not_spread_over_servers() {
+    let lab = Lab::new("upstream = [{ url = 'a' }, { url = 'b' }]", [slow()]);
+    let asking = lab.request("POST", "/v1/embeddings", json!({ "model": "embedder" }));
+    asking.await.is(404).has("[models]");
+}
