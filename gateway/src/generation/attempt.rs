@@ -255,14 +255,17 @@ impl<'a> Attempt<'a> {
 impl Drop for Attempt<'_> {
     fn drop(&mut self) {
         let (server, time) = (self.route.server.name().into(), self.started.elapsed());
+        let mut state = self.generation.state();
+        // A failure can come with output that was not counted, and a retry would repeat that.
+        let wrote = !self.aside.as_deref().unwrap_or(&state.answer).blocks.is_empty();
         let attempt = AttemptRecord {
             server,
             time,
-            tokens: self.seen.tokens,
+            tokens: self.seen.tokens.max(wrote.into()),
             failure: self.failure,
             again: self.aside.is_some(),
         };
-        self.generation.state().record.attempted(attempt);
+        state.record.attempted(attempt);
     }
 }
 

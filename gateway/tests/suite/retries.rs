@@ -24,6 +24,14 @@ async fn only_work_that_is_cheap_to_redo_is_retried() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn text_in_a_last_event_without_its_line_break_is_not_sent_twice() {
+    let unended = json!({ "choices": [{ "delta": { "content": "Hel" } }] });
+    let lab = Lab::new("", [vec![Step::Send(format!("data: {unended}"))], hello()]);
+    lab.ask(CHAT, "Go").await.has("truncated").lacks("Hello");
+    assert_eq!(lab.seen().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn retries_and_second_questions_share_one_budget() {
     let bad_call = vec![call("write", "{}"), finish()];
     let lab = Lab::new("retries.per_minute = 1", [vec![Cut], hello(), bad_call]);
