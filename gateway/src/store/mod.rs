@@ -9,7 +9,7 @@ pub mod tools;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, anyhow, bail};
 pub use ledger::{Entry, Ledger};
@@ -194,9 +194,23 @@ fn open(path: Option<&Path>) -> anyhow::Result<Connection> {
         }
     };
     migrate(&mut connection, MIGRATIONS)?;
+    use_journal(&connection)?;
     // Expired answers are wiped from the file, not merely unlinked.
-    connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 8388608;")?;
+    connection.execute_batch("PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 8388608;")?;
     Ok(connection)
+}
+
+/// SQLite does not wait for the lock that this needs, and another gateway may be starting too.
+fn use_journal(connection: &Connection) -> rusqlite::Result<()> {
+    let deadline = Instant::now() + Duration::from_secs(5);
+    loop {
+        let switched = connection.execute_batch("PRAGMA journal_mode = WAL");
+        let code = switched.as_ref().err().and_then(rusqlite::Error::sqlite_error_code);
+        if code != Some(ErrorCode::DatabaseBusy) || Instant::now() >= deadline {
+            return switched;
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
 }
 
 fn version(connection: &Connection) -> anyhow::Result<usize> {
@@ -235,6 +249,17 @@ pub fn first_number_within(age: Duration) -> i64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_switch_to_a_journal_waits_for_another_gateways_write() {
+        let folder = tempfile::tempdir().unwrap();
+        let [ours, theirs] = [(); 2].map(|()| Connection::open(folder.path().join("db")).unwrap());
+        theirs.execute_batch("CREATE TABLE t (a); BEGIN IMMEDIATE").unwrap();
+        let switching = std::thread::spawn(move || use_journal(&ours));
+        std::thread::sleep(Duration::from_millis(50));
+        theirs.execute_batch("COMMIT").unwrap();
+        assert_eq!(switching.join().unwrap(), Ok(()));
+    }
 
     #[test]
     fn a_migration_keeps_rows_and_a_failed_one_changes_nothing() {
