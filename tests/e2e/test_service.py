@@ -1,11 +1,15 @@
 """The gateway as a service: signals, crashes, logs and what they must never hold."""
 
+import contextlib
+import http.client
 import http.server
 import json
+import os
 import signal
 import socket
 import ssl
 import subprocess
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,7 +18,7 @@ import pytest
 from support.nginx import certificate
 from support.processes import Gateway, fetch, replay, until
 from support.scripted import Reply, Upstream, calls, chunk, ending, fragment
-from support.sdks import ask, send, send_prompt
+from support.sdks import ask, request_body, send, send_prompt
 
 pool = ThreadPoolExecutor(8)
 
@@ -36,16 +40,54 @@ def test_sighup_reloads_without_touching_a_stream_and_a_bad_file_changes_nothing
 
 
 def test_sigterm_drains_and_then_ends_the_rest_with_the_dialects_error(scripted):
-    with Gateway(scripted.url, settings='timeouts.drain = "3s"') as gateway:
+    with Gateway(scripted.url, settings='timeouts.drain = "5s"') as gateway:
         plans = [scripted.plan(says("Done", silence)) for silence in (2, 60)]
         short, long = (pool.submit(ask, gateway.url, "messages", plan.prompt) for plan in plans)
         until(lambda: all(plan.seen for plan in plans))
         gateway.child.terminate()
-        assert gateway.child.wait(10) == 0
+        assert gateway.child.wait(15) == 0
         assert short.result().stop == "stop" and "shutting_down" in long.result().error
         report = json.loads(gateway.command("report", "--json").stdout)
         assert (report["outcomes"]["completed"], report["outcomes"]["failed"]) == (1, 1)
         assert "small sample" in gateway.command("report").stdout
+
+
+def test_sigterm_serves_every_client_that_has_connected(scripted, gateway):
+    def request():
+        body = json.dumps(request_body("chat", scripted.plan(says("Served")).prompt)).encode()
+        return b"POST /v1/chat/completions HTTP/1.1\r\ncontent-length: %d\r\n\r\n%s" % (
+            len(body),
+            body,
+        )
+
+    def connect(sent):
+        client, whole = socket.create_connection(("127.0.0.1", gateway.port), 10), request()
+        client.sendall(whole[:sent])
+        return client, whole[sent:]
+
+    uploading = connect(sent=100)
+    time.sleep(1.2)
+    gateway.child.send_signal(signal.SIGSTOP)  # so that the others wait in the backlog
+    clients = [uploading, *(connect(sent) for sent in [0, 9999] * 10)]
+    gateway.child.terminate()
+    gateway.child.send_signal(signal.SIGCONT)
+    until(lambda: "stopping" in gateway.log)
+    for client, rest in clients:
+        client.sendall(rest)
+    assert all(b"Served" in client.makefile("rb").read() for client, _ in clients)
+    assert gateway.child.wait(10) == 0
+
+
+def test_sigterm_records_the_generation_of_a_client_that_reads_nothing(scripted):
+    plan = scripted.plan([*[chunk(content="word " * 200_000)] * 20, 60])
+    body = json.dumps(request_body("chat", plan.prompt) | {"stream": True})
+    with Gateway(scripted.url, settings='timeouts.drain = "1s"') as gateway:
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", gateway.port)) as client:
+            client.request("POST", "/v1/chat/completions", body)
+            until(lambda: plan.seen)
+            gateway.child.terminate()
+            assert gateway.child.wait(10) == 0
+        assert json.loads(gateway.command("report", "--json").stdout)["generations"] == 1
 
 
 def test_after_kill_9_a_finished_key_replays_and_one_in_flight_runs_again(scripted, gateway):
@@ -164,7 +206,8 @@ def test_half_sent_large_requests_stay_under_the_cap_and_their_memory_is_returne
         assert before + 50 < gateway.megabytes("VmHWM") < before + 128 + buffers
         for client in clients:
             client.close()
-        until(lambda: gateway.megabytes("VmRSS") < before + 10)
+        kept = 10 + 8 * min(3, os.cpu_count() - 1)  # each further thread may keep 8 MB
+        until(lambda: gateway.megabytes("VmRSS") < before + kept)
 
 
 @pytest.mark.parametrize(
@@ -196,7 +239,7 @@ def test_the_configs_key_goes_to_no_other_address_and_report_needs_no_key(script
 
 
 def test_a_connection_is_used_again_although_its_body_ends_after_the_last_event():
-    peers = []
+    peers, ended = [], threading.Semaphore(0)
 
     class LateEnd(http.server.BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
@@ -209,6 +252,7 @@ def test_a_connection_is_used_again_although_its_body_ends_after_the_last_event(
             self.wfile.write(b"%x\r\n%s\r\n" % (len(events), events))
             time.sleep(0.1)
             self.wfile.write(b"0\r\n\r\n")
+            ended.release()
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), LateEnd) as server:
         pool.submit(server.serve_forever)
@@ -216,6 +260,7 @@ def test_a_connection_is_used_again_although_its_body_ends_after_the_last_event(
             with Gateway(f"127.0.0.1:{server.server_port}") as gateway:
                 for _ in range(3):
                     assert send_prompt(gateway.port, "chat", "Go").status == 200
+                    assert ended.acquire(timeout=10)
                     time.sleep(0.3)
         finally:
             server.shutdown()

@@ -14,7 +14,7 @@ use crate::http::{self, Connections, Listener};
 use crate::store::Store;
 use crate::upstream::Transport;
 
-/// For the last errors to be written once the drain has run out.
+/// Once the drain has run out: for the last errors to be written, and again for their records.
 const LAST_WORDS: Duration = Duration::from_secs(2);
 
 pub struct Running {
@@ -41,27 +41,25 @@ impl Running {
 
     /// Lets running answers finish until `patience` ends, then ends the rest with an error.
     pub async fn stop(self, patience: impl Future<Output = ()>) -> anyhow::Result<()> {
-        let gateway = self.gateway;
-        gateway.draining.cancel();
+        let Gateway { draining, generations, observer, .. } = &*self.gateway;
+        draining.cancel();
         let connections = self.accepting.await?;
         let settled = async || {
             connections.wait().await;
-            gateway
-                .generations
-                .all()
-                .iter()
-                .for_each(|generation| generation.drop_if_unreachable());
-            gateway.generations.settled().await;
+            generations.all().iter().for_each(|generation| generation.drop_if_unreachable());
+            generations.settled().await;
         };
         tokio::select! {
             () = settled() => {}
             () = patience => {
-                let failure = Failure::new(FailureKind::ShuttingDown, "the gateway was stopped before the answer was complete");
-                gateway.generations.all().iter().for_each(|generation| generation.cancel(failure.clone()));
+                let why = "the gateway was stopped before the answer was complete";
+                generations.cancel_all(&Failure::new(FailureKind::ShuttingDown, why));
                 let _ = timeout(LAST_WORDS, settled()).await;
+                generations.all().iter().for_each(|generation| generation.drop_if_unread());
+                let _ = timeout(LAST_WORDS, generations.settled()).await;
             }
         }
-        gateway.observer.ledger.flush().await;
+        observer.ledger.flush().await;
         Ok(())
     }
 }

@@ -63,7 +63,7 @@ pub(super) async fn complete(
             .expand(asked.owner, request, |bytes| asked.charge.try_add(bytes, limit))?;
     }
     if asked.setup.config.tool_calls.hints {
-        Box::pin(hints::add(&gateway.store, asked.owner, request)).await;
+        Box::pin(hints::add(gateway, asked.owner, request)).await;
     }
     Ok(())
 }
@@ -141,7 +141,7 @@ pub(super) fn join(
 
 pub(super) fn start(client: &NewReader, generation: Arc<Generation>) -> Result<Reader, Failure> {
     let gateway = client.gateway;
-    if gateway.draining.is_cancelled() {
+    if gateway.generations.tasks.is_closed() {
         return Err(Failure::new(FailureKind::ShuttingDown, "the gateway is shutting down"));
     }
     let tries = gateway.failures.recall(generation.owner, client.request)?;

@@ -1,21 +1,24 @@
 //! With `tool_calls.hints`, tells the model how retries of a failed tool call have fared.
 
+use rusqlite::Connection;
 use stillhere_adapters::{Request, tool_results};
 use tokio::time::timeout;
 
 use super::admit::LONGEST_WAIT;
+use crate::gateway::Gateway;
 use crate::owner::Owner;
-use crate::store::{Store, tools};
+use crate::store::tools;
 
 const AFTER_A_TIMEOUT: &str = "[Gateway note: this call timed out, so its outcome is unknown. Read the state back before repeating it.]";
 
 /// A hint is stored before it is first sent and never changes, so the server's cache holds.
-pub async fn add(store: &Store, owner: Owner, request: &mut Request) {
+pub async fn add(gateway: &Gateway, owner: Owner, request: &mut Request) {
     let failures = tool_results::failures(request);
     if failures.is_empty() {
         return;
     }
-    let found = store.with(move |database| {
+    let any_new = failures.iter().any(|failed| failed.new);
+    let look_up = move |database: &Connection| {
         let mut hints = Vec::new();
         for failed in failures {
             let mut hint = tools::hint(database, owner, failed.key)?;
@@ -30,7 +33,14 @@ pub async fn add(store: &Store, owner: Owner, request: &mut Request) {
             hints.extend(hint.map(|hint| (failed.item, hint)));
         }
         Ok(hints)
-    });
+    };
+    let found = async {
+        if any_new {
+            // The last turn's results may still wait for their batch.
+            gateway.observer.ledger.flush().await;
+        }
+        gateway.store.with(look_up).await
+    };
     match timeout(LONGEST_WAIT, found).await.unwrap_or_else(|late| Err(late.into())) {
         Ok(hints) => {
             hints.iter().for_each(|(item, hint)| tool_results::add_hint(request, *item, hint))

@@ -127,6 +127,15 @@ impl Generation {
         self.cancel(cancelled);
     }
 
+    /// Stops waiting for a client that does not read its end.
+    pub fn drop_if_unread(&self) {
+        let mut state = self.state();
+        if state.presence != Presence::Delivered {
+            state.presence = Presence::Dropped;
+        }
+        self.stirred.notify_one();
+    }
+
     /// Once the gateway has stopped listening, only a stored answer can still reach a client that left.
     pub fn drop_if_unreachable(&self) {
         let left = matches!(self.state().presence, Presence::Abandoned { .. });

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use stillhere_adapters::Failure;
 use stillhere_adapters::meaning::Digest;
 use tokio_util::task::TaskTracker;
 
@@ -85,6 +86,12 @@ impl Registry {
 
     pub fn all(&self) -> Vec<Arc<Generation>> {
         self.maps.lock().all.values().cloned().collect()
+    }
+
+    /// Ends all that run, and admits no more.
+    pub fn cancel_all(&self, why: &Failure) {
+        self.tasks.close();
+        self.all().iter().for_each(|generation| generation.cancel(why.clone()));
     }
 
     /// Waits until every generation has ended and is on record.

@@ -18,7 +18,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_io_timeout::TimeoutWriter;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -28,10 +28,13 @@ use crate::{platform, runtime};
 
 /// For a request's head, and for an idle connection: longer than the 90 s that clients pool one.
 const HEAD_TIME: Duration = Duration::from_secs(120);
+/// At a stop, a connection younger than this may still have its request on the way.
+const YOUNG: Duration = Duration::from_secs(1);
 /// A client that takes no byte for this long has gone.
 const STALL_TIME: Duration = Duration::from_secs(300);
 /// The largest read, which also limits a request's head.
 const BUFFER: usize = 64 << 10;
+const BACKLOG: u32 = 4096;
 const CONNECTIONS_PER_THREAD: usize = 128;
 /// For the database, probes and refusals.
 const SPARE_DESCRIPTORS: usize = 64;
@@ -42,6 +45,16 @@ pub struct Listener(TcpListener);
 
 /// The connections that are open.
 pub type Connections = TaskTracker;
+
+struct Threads {
+    started: Vec<Thread>,
+    cores: usize,
+    connections: Connections,
+    most_connections: usize,
+    spare_descriptors: Arc<Semaphore>,
+    router: Router,
+    stop: CancellationToken,
+}
 
 struct Thread {
     runtime: Handle,
@@ -55,7 +68,7 @@ impl Listener {
             let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
             socket.set_reuseaddr(cfg!(unix))?;
             socket.bind(address)?;
-            socket.listen(4096)
+            socket.listen(BACKLOG)
         };
         bind().map(Self).with_context(|| format!("cannot listen on {address}"))
     }
@@ -66,39 +79,58 @@ impl Listener {
 
     /// Serves until `stop`; connections then close as soon as their responses are complete.
     pub async fn serve(self, router: Router, stop: CancellationToken) -> Connections {
-        // A connection may need a second descriptor for its server.
-        let most = platform::most_descriptors().saturating_sub(SPARE_DESCRIPTORS) / 2;
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let mut threads = vec![Thread { runtime: Handle::current(), load: Arc::default() }];
-        let connections = Connections::new();
-        let spare = Arc::new(Semaphore::new(SPARE_DESCRIPTORS / 2));
+        let mut threads = Threads::new(router, stop.clone());
         while let Some(accepted) = stop.run_until_cancelled(self.0.accept()).await {
-            let Ok(socket) = accepted.and_then(|(socket, _)| socket.into_std()) else {
-                sleep(Duration::from_millis(10)).await;
-                continue;
-            };
-            if connections.len() >= most {
-                tokio::spawn(refuse(socket, Arc::clone(&spare).try_acquire_owned().ok()));
-                continue;
+            match accepted.and_then(|(socket, _)| socket.into_std()) {
+                Ok(socket) => threads.take(socket),
+                Err(_) => sleep(Duration::from_millis(10)).await,
             }
-            let load = |thread: &Thread| Arc::strong_count(&thread.load) - 1;
-            if threads.len() < cores
-                && threads.iter().all(|thread| load(thread) >= CONNECTIONS_PER_THREAD)
-            {
-                threads.extend(Thread::start().ok());
-            }
-            let Some(thread) =
-                threads.iter().min_by_key(|thread| load(thread) / CONNECTIONS_PER_THREAD)
-            else {
-                break;
-            };
-            // A token of its own, so that connections do not contend for one lock.
-            let serving =
-                serve(socket, router.clone(), stop.child_token(), Arc::clone(&thread.load));
-            connections.spawn_on(serving, &thread.runtime);
         }
-        connections.close();
-        connections
+        self.close().unwrap_or_default().into_iter().for_each(|socket| threads.take(socket));
+        threads.connections.close();
+        threads.connections
+    }
+
+    /// Returns the connections that wait to be accepted: their clients may have sent a request.
+    fn close(self) -> io::Result<Vec<std::net::TcpStream>> {
+        let listener = self.0.into_std()?;
+        let waiting = listener.incoming().map_while(Result::ok).take(BACKLOG as usize);
+        Ok(waiting.filter(|socket| socket.set_nonblocking(true).is_ok()).collect())
+    }
+}
+
+impl Threads {
+    fn new(router: Router, stop: CancellationToken) -> Self {
+        Self {
+            started: vec![Thread { runtime: Handle::current(), load: Arc::default() }],
+            cores: std::thread::available_parallelism().map_or(1, usize::from),
+            connections: Connections::new(),
+            // A connection may need a second descriptor for its server.
+            most_connections: platform::most_descriptors().saturating_sub(SPARE_DESCRIPTORS) / 2,
+            spare_descriptors: Arc::new(Semaphore::new(SPARE_DESCRIPTORS / 2)),
+            router,
+            stop,
+        }
+    }
+
+    fn take(&mut self, socket: std::net::TcpStream) {
+        if self.connections.len() >= self.most_connections {
+            let spare = Arc::clone(&self.spare_descriptors).try_acquire_owned();
+            tokio::spawn(refuse(socket, spare.ok()));
+            return;
+        }
+        let fullness =
+            |thread: &Thread| (Arc::strong_count(&thread.load) - 1) / CONNECTIONS_PER_THREAD;
+        if self.started.len() < self.cores && self.started.iter().all(|thread| fullness(thread) > 0)
+        {
+            self.started.extend(Thread::start().ok());
+        }
+        if let Some(thread) = self.started.iter().min_by_key(|thread| fullness(thread)) {
+            // A token of its own, so that connections do not contend for one lock.
+            let (router, stop) = (self.router.clone(), self.stop.child_token());
+            let serving = serve(socket, router, stop, Arc::clone(&thread.load));
+            self.connections.spawn_on(serving, &thread.runtime);
+        }
     }
 }
 
@@ -133,6 +165,7 @@ async fn serve(
     stop: CancellationToken,
     _load: Arc<()>,
 ) -> io::Result<()> {
+    let opened = Instant::now();
     socket.set_nodelay(true)?;
     let mut socket = pin!(TimeoutWriter::new(TcpStream::from_std(socket)?));
     socket.as_mut().set_timeout_pinned(Some(STALL_TIME));
@@ -143,7 +176,9 @@ async fn serve(
             .max_buf_size(BUFFER)
             .serve_connection(TokioIo::new(socket), TowerToHyperService::new(router))
     );
-    if stop.run_until_cancelled(connection.as_mut()).await.is_none() {
+    if stop.run_until_cancelled(connection.as_mut()).await.is_none()
+        && timeout_at(opened + YOUNG, connection.as_mut()).await.is_err()
+    {
         connection.as_mut().graceful_shutdown();
         // An error here means that the client has left, which its generation has seen.
         let _ = connection.await;

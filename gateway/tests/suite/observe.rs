@@ -108,7 +108,6 @@ async fn tool_results_count_once_and_a_hint_never_changes() {
         let lab = Lab::new(&format!("tool_calls.hints = {hints}"), [vec![say("Hi"), finish()]]);
         for turns in [1, 2, 2, 3, 4, 5] {
             lab.ask(CHAT, "").set("messages", history(&rounds[..turns])).await;
-            wait(1.0).await;
         }
         let mut locked = lab.get("/stillhere/report").await["tool_failures"][0].clone();
         locked["identity"].take();
