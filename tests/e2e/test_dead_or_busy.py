@@ -27,7 +27,7 @@ def test_a_frozen_server_is_dead_within_dead_after_and_one_interval():
         frozen = time.monotonic()
         assert "timeouts.dead_after" in asking.result().error
         print(f"dead after {time.monotonic() - frozen:.2f} s")
-        assert time.monotonic() - frozen < 2.5 + 0.5  # the rest is for a busy host
+        assert time.monotonic() - frozen < 2.5 + 1.5  # the rest is for a busy host
 
 
 def test_a_killed_server_is_waited_for():

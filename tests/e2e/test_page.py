@@ -30,7 +30,7 @@ def test_a_generation_goes_from_prefill_to_done(scripted, gateway, page):
     prefill = envelope(choices=[], prompt_progress={"processed": 500, "total": 2000})
     call = calls(fragment(0, "a", "read_file", '{"path":"a.rs"}'))
     page.goto(gateway.url)
-    plan = scripted.plan([prefill, 2, chunk(content="Hi"), 2, call, 2, *ending()])
+    plan = scripted.plan([prefill, 4, chunk(content="Hi"), 4, call, 4, *ending()])
     pool.submit(ask, gateway.url, "chat", plan.prompt)
     for words in ["500 of 2,000 tokens", "writing for", "read_file, 15 bytes"]:
         expect(page.locator("#running")).to_contain_text(words)

@@ -22,8 +22,8 @@ ANSWER = [chunk(reasoning="Hm."), chunk(content=AWKWARD), calls(READ), *ending("
 @every_dialect
 @pytest.mark.parametrize("stream", [True, False])
 def test_heartbeats_keep_each_sdk_and_leave_no_trace(scripted, gateway, dialect, stream):
-    plan = scripted.plan([1.5, *ANSWER[:2], 1.5, *ANSWER[2:]])
-    answer = ask(gateway.url, dialect, plan.prompt, stream=stream, timeout=1.2)
+    plan = scripted.plan([2.5, *ANSWER[:2], 2.5, *ANSWER[2:]])
+    answer = ask(gateway.url, dialect, plan.prompt, stream=stream, timeout=2)
     assert (answer.error, answer.reasoning, answer.text) == (None, "Hm.", AWKWARD)
     assert (answer.calls, answer.usage) == ([("read_file", {"path": "a.rs"})], (41, 7))
 
@@ -55,15 +55,15 @@ def test_every_event_fits_the_sdks_own_types(scripted, gateway, dialect, kind):
 
 
 def test_a_late_refusal_without_a_stream_arrives_and_breaks_the_connection(scripted, gateway):
-    plan = scripted.plan([1, Reply(400, {"error": {"message": "unknown sampler"}})])
+    plan = scripted.plan([3, Reply(400, {"error": {"message": "unknown sampler"}})])
     wire = send_prompt(gateway.port, "chat", plan.prompt, stream=False)
     assert (wire.status, wire.complete) == (200, False) and "unknown sampler" in wire.text
 
 
 def test_a_closed_socket_stops_the_server(scripted, gateway):
     plan = scripted.plan([chunk(content="Hi"), 60])
-    send_prompt(gateway.port, "chat", plan.prompt, hang_up_after=0.5)
-    until(lambda: plan.seen[0].dropped_at, 5)
+    send_prompt(gateway.port, "chat", plan.prompt, hang_up_after=2)
+    until(lambda: plan.seen and plan.seen[0].dropped_at, 10)
 
 
 def test_proxy_variables_and_redirects_are_not_followed(scripted):

@@ -15,10 +15,17 @@ ROOT = Path(__file__).parents[2]
 KIT = ROOT / "target/kit"
 BINARY = Path(os.environ.get("STILLHERE_BINARY", ROOT / "target/release/stillhere"))
 
+handed_out: set[int] = set()
+
 
 def free_port() -> int:
+    """Never the same twice, since the first may not have been bound yet."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+        port = probe.getsockname()[1]
+    if port in handed_out:
+        return free_port()
+    handed_out.add(port)
+    return port
 
 
 def until(condition, seconds=30.0):

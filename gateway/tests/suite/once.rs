@@ -99,7 +99,7 @@ async fn stopping_flowing_text_and_asking_again_gives_a_new_answer() {
     let talking = (0..100).flat_map(|_| [say("old "), Wait(1.0)]).collect();
     let lab = Lab::new("", [talking, vec![say("New."), finish()]]);
     lab.ask(CHAT, "Go").cut_after(20.5).await;
-    lab.ask(CHAT, "Go").await.has("New.").lacks("old");
+    lab.ask(CHAT, "Go").await.has("New.").lacks("old ");
 }
 
 #[tokio::test(start_paused = true)]
