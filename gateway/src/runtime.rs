@@ -8,9 +8,10 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio::runtime::{Builder, Handle, Runtime};
 
-use crate::platform;
+use crate::platform::heap;
 
 /// The longest that this delays a token, apart from the system's timer slack.
 const ROUND: Duration = Duration::from_millis(1);
@@ -27,6 +28,7 @@ const QUIET_WAKES: u64 = 50;
 
 /// Of all threads, since `tidy` last looked. Zero while it does not run.
 static WAKES: AtomicU64 = AtomicU64::new(0);
+static THREADS: Mutex<Vec<Handle>> = Mutex::new(Vec::new());
 
 thread_local! {
     /// When the thread last began to wait, or to work.
@@ -40,7 +42,10 @@ pub fn build() -> std::io::Result<Runtime> {
         .event_interval(POLLS_PER_ROUND)
         .on_thread_park(before_waiting)
         .on_thread_unpark(after_waiting)
+        // For the threads that run the database's work, which end when there is none.
+        .on_thread_stop(heap::shrink_own)
         .build()
+        .inspect(|runtime| THREADS.lock().push(runtime.handle().clone()))
 }
 
 fn before_waiting() {
@@ -69,6 +74,11 @@ async fn tidy() {
             break;
         }
     }
-    platform::return_free_memory();
+    let threads = THREADS.lock().clone();
+    for thread in threads {
+        // Awaited, or its wake would set this off again.
+        let _ = thread.spawn(async { heap::shrink_own() }).await;
+    }
+    heap::return_free_memory();
     WAKES.store(0, Relaxed);
 }

@@ -4,7 +4,6 @@ import contextlib
 import http.client
 import http.server
 import json
-import os
 import signal
 import socket
 import ssl
@@ -206,8 +205,8 @@ def test_half_sent_large_requests_stay_under_the_cap_and_their_memory_is_returne
         assert before + 50 < gateway.megabytes("VmHWM") < before + 128 + buffers
         for client in clients:
             client.close()
-        kept = 10 + 8 * min(3, os.cpu_count() - 1)  # each further thread may keep 8 MB
-        until(lambda: gateway.megabytes("VmRSS") < before + kept)
+        until(lambda: gateway.megabytes("VmRSS") < before + 15)
+        until(lambda: gateway.rests(6), 40)
 
 
 @pytest.mark.parametrize(

@@ -74,6 +74,13 @@ class Process:
         status = Path(f"/proc/{self.child.pid}/status").read_text()
         return int(status.split(f"{field}:")[1].split()[0]) // 1024
 
+    def rests(self, seconds: float) -> bool:
+        """Whether no thread runs at all in that time."""
+        tasks = list(Path(f"/proc/{self.child.pid}/task").glob("*/schedstat"))
+        before = [task.read_text() for task in tasks]
+        time.sleep(seconds)
+        return before == [task.read_text() for task in tasks]
+
     def kill(self):
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self.child.pid, signal.SIGKILL)

@@ -103,7 +103,7 @@ pub fn main() -> anyhow::Result<ExitCode> {
         !(misplaced && command.is_some()),
         "--listen, --upstream and --record go after the command"
     );
-    crate::platform::keep_free_memory();
+    crate::platform::heap::keep_free_memory();
     let runtime = crate::runtime::build()?;
     runtime.block_on(execute(config, command.unwrap_or(Command::Serve(serve))))
 }

@@ -1,5 +1,7 @@
 //! All that differs between operating systems.
 
+pub mod heap;
+
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -44,30 +46,6 @@ pub fn private_file(path: &Path) -> io::Result<File> {
 /// Raises the limit on open files as far as the system allows, and returns it.
 pub fn most_descriptors() -> usize {
     rlimit::increase_nofile_limit(1 << 20).map_or(1024, |limit| limit as usize)
-}
-
-/// By default glibc shrinks the heap after each large request, and faults it in again for the next.
-pub fn keep_free_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    #[expect(unsafe_code)]
-    // SAFETY: these take no pointer, and glibc locks what they change.
-    unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
-        // Each further thread keeps up to this much for good: `malloc_trim` leaves the top of its heap.
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 8 << 20);
-        // Each large allocation would first sweep these lists of small ones.
-        libc::mallopt(libc::M_MXFAST, 0);
-    }
-}
-
-/// Unless it is asked, glibc also keeps all freed memory below anything that is still in use.
-pub fn return_free_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    #[expect(unsafe_code)]
-    // SAFETY: it takes no pointer, and locks each arena itself.
-    unsafe {
-        libc::malloc_trim(0);
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
