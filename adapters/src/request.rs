@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::answer::{Block, BlockKind};
-use crate::json::{Json, Text, mend_surrogates};
+use crate::json::{Json, Text, count_values, mend_surrogates};
 use crate::relay::Relayed;
 
 #[derive(Clone, Debug, Default)]
@@ -158,6 +158,24 @@ impl Request {
     /// Roughly the memory that its conversation and tools hold, in bytes.
     pub fn size(&self) -> usize {
         self.items.iter().map(Item::size).sum::<usize>() + self.settings.size()
+    }
+
+    /// How many things it holds that each take room of their own, however short their text is.
+    pub fn pieces(&self) -> usize {
+        let Self { items, settings, delivery, omitted } = self;
+        let parts = |item: &Item| {
+            if let Item::Result(result) = item { result.content.len().max(1) } else { 1 }
+        };
+        let schema = match &settings.format {
+            Some(Format::Schema { schema, .. }) => Some(schema),
+            Some(Format::AnyObject) | None => None,
+        };
+        let options = settings.options.values().chain(settings.ollama_options.values());
+        let values = options.chain(schema).chain(&delivery.metadata).map(count_values);
+        let lists =
+            [settings.tools.len(), settings.stop.len(), delivery.references.len(), omitted.len()];
+        let relayed = settings.relayed.as_ref().map(Relayed::pieces);
+        items.iter().map(parts).chain(values).chain(lists).chain(relayed).sum()
     }
 
     /// A guess at the prompt's tokens, for use until the server has counted them.

@@ -174,14 +174,15 @@ def test_status_shows_what_runs_and_keeps_names_as_text(scripted, gateway):
     assert "\x1b" not in said + gateway.log
 
 
-def test_out_of_descriptors_it_refuses_quickly_and_running_streams_go_on(scripted):
-    gateway = Gateway(scripted.url)
-    gateway.argv = ["prlimit", "--nofile=200:200", *gateway.argv]
+@pytest.mark.parametrize("files, memory", [(200, "1GiB"), (1000, "16MiB")])
+def test_past_its_connections_it_refuses_quickly_and_running_streams_go_on(scripted, files, memory):
+    gateway = Gateway(scripted.url, settings=f'limits.memory = "{memory}"')
+    gateway.argv = ["prlimit", f"--nofile={files}:{files}", *gateway.argv]
     with gateway:
         plan = scripted.plan(says("Kept", 2))
         running = pool.submit(ask, gateway.url, "chat", plan.prompt)
         until(lambda: plan.seen)
-        half_sent = [socket.create_connection(("127.0.0.1", gateway.port)) for _ in range(300)]
+        half_sent = [socket.create_connection(("127.0.0.1", gateway.port), 9) for _ in range(300)]
         assert b"retry-after" in half_sent[-1].recv(999)
         assert running.result().text == "Kept"
         for connection in half_sent:

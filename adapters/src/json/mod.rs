@@ -22,6 +22,8 @@ pub(crate) use write::{ToJson, list, put, put_object};
 
 /// The deepest nesting that is accepted. It is also `serde_json`'s own limit.
 pub const MAX_DEPTH: usize = 128;
+/// A parsed value can take hundreds of times its text, so a limit on bytes does not bound memory.
+const MOST_VALUES: usize = 1_000_000;
 
 /// A string in its JSON-escaped form, without the quotes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -104,9 +106,9 @@ impl Json {
         Ok(Self(raw.get().to_owned()))
     }
 
-    /// `None` for the few documents that `Value` cannot hold, such as `1e400`.
+    /// `None` for the few documents that `Value` cannot hold, such as `1e400`, or should not.
     pub fn value(&self) -> Option<Value> {
-        serde_json::from_str(&self.0).ok()
+        to_value(&self.0)
     }
 }
 
@@ -151,8 +153,30 @@ pub(crate) fn is_object(text: &str) -> bool {
 }
 
 pub(crate) fn same_value(left: &str, right: &str) -> bool {
-    let value = |text| serde_json::from_str::<Value>(text).ok();
-    left == right || value(left).is_some_and(|left| Some(left) == value(right))
+    left == right || to_value(left).is_some_and(|left| Some(left) == to_value(right))
+}
+
+fn to_value(json: &str) -> Option<Value> {
+    if too_many_values(json) { None } else { serde_json::from_str(json).ok() }
+}
+
+fn too_many_values(json: &str) -> bool {
+    let before_a_value = |byte: &u8| matches!(byte, b',' | b'[' | b'{');
+    // Counting those inside strings too is much quicker, and mostly settles it.
+    let few = json.len() <= MOST_VALUES
+        || memchr::memchr3_iter(b',', b'[', b'{', json.as_bytes()).nth(MOST_VALUES).is_none();
+    let mut lexer = Lexer::default();
+    let outside_strings = json.bytes().filter(|&byte| lexer.step(byte) != Class::InString);
+    !few && outside_strings.filter(before_a_value).nth(MOST_VALUES).is_some()
+}
+
+/// How many values this is, with all that it holds.
+pub(crate) fn count_values(value: &Value) -> usize {
+    1 + match value {
+        Value::Array(elements) => elements.iter().map(count_values).sum(),
+        Value::Object(members) => members.values().map(count_values).sum(),
+        _ => 0,
+    }
 }
 
 fn too_deep(json: &str) -> bool {

@@ -10,13 +10,17 @@ use serde::de::{DeserializeOwned, Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::{Json, Text};
-use crate::Failure;
+use super::{Json, MOST_VALUES, Text, too_many_values};
 use crate::request::Few;
+use crate::{Failure, FailureKind};
 
 pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Failure> {
     let text = str::from_utf8(body)
         .map_err(|error| Failure::invalid(format!("the request body is not UTF-8: {error}")))?;
+    if too_many_values(text) {
+        let message = format!("the request has over {MOST_VALUES} JSON values");
+        return Err(Failure::new(FailureKind::RequestTooLarge, message));
+    }
     let text = mend_surrogates(text.trim_start_matches('\u{feff}'));
     serde_json::from_str(&text).map_err(|error| {
         // Tracking the path costs time, so only a failure pays for it.

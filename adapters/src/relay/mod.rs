@@ -38,6 +38,10 @@ impl Relayed {
         self.fields.iter().map(|(name, value)| name.len() + value.as_str().len()).sum()
     }
 
+    pub(crate) fn pieces(&self) -> usize {
+        self.fields.len()
+    }
+
     fn field(&self, name: &str) -> Value {
         self.fields.get(name).and_then(Json::value).unwrap_or_default()
     }

@@ -19,7 +19,6 @@ use std::time::Duration;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use remote::Remote;
-use tokio_util::sync::CancellationToken;
 
 use crate::config::{BaseUrl, Config, parse_address, parse_duration};
 use crate::fixtures::{Faults, Fixture, Replay};
@@ -134,7 +133,7 @@ async fn execute(file: Option<PathBuf>, command: Command) -> anyhow::Result<Exit
                 fixtures.len(),
                 local_url(listener.address()?)
             );
-            listener.serve(Replay::router(fixtures, speed, faults), CancellationToken::new()).await;
+            listener.serve_for_good(Replay::router(fixtures, speed, faults)).await;
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -33,9 +33,9 @@ impl Running {
         let listener = Listener::bind(config.listen)?;
         let address = listener.address()?;
         let gateway = Gateway::new(config, transport, store);
-        let accepting = tokio::spawn(
-            listener.serve(http::router(Arc::clone(&gateway)), gateway.draining.clone()),
-        );
+        let (router, reloadable) = (http::router(Arc::clone(&gateway)), Arc::clone(&gateway));
+        let memory = move || reloadable.setup().config.limits.memory;
+        let accepting = tokio::spawn(listener.serve(router, memory, gateway.draining.clone()));
         Ok(Self { gateway, address, accepting })
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use http_body_util::BodyExt;
-use stillhere_adapters::{Failure, FailureKind};
+use stillhere_adapters::{Failure, FailureKind, Request};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::config::Limits;
@@ -14,7 +14,24 @@ use crate::generation::Charge;
 const BODY_PAUSE: Duration = Duration::from_secs(30);
 /// What a generation holds apart from its request and answer: sockets, buffers and its task.
 const BYTES_PER_GENERATION: usize = 32 << 10;
+/// A request is held once decoded, and once more as it comes in or goes out.
+const COPIES: usize = 2;
+/// What a short message or a parsed JSON value can take.
+const BYTES_PER_PIECE: usize = 400;
 pub const DISCARD_TIME: Duration = Duration::from_secs(5);
+
+pub async fn read_request(
+    body: Body,
+    limits: &Limits,
+    charge: &mut Charge,
+    decode: impl FnOnce(&[u8]) -> Result<Request, Failure>,
+) -> Result<Request, Failure> {
+    let bytes = read_body(body, limits, charge).await?;
+    let request = decode(&bytes)?;
+    let in_pieces = BYTES_PER_PIECE * request.pieces();
+    charge.try_add(in_pieces.saturating_sub(COPIES * bytes.len()), limits.memory)?;
+    Ok(request)
+}
 
 pub async fn read_body(
     mut body: Body,
@@ -62,8 +79,7 @@ async fn collect(
         if bytes.len() + data.len() > limits.request_body {
             return Err(too_large());
         }
-        // Once decoded, and once more as it comes in or goes out.
-        charge.try_add(2 * data.len(), limits.memory)?;
+        charge.try_add(COPIES * data.len(), limits.memory)?;
         bytes.extend_from_slice(data);
     }
     Ok(bytes)

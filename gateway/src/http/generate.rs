@@ -9,7 +9,7 @@ use axum::http::header::USER_AGENT;
 use axum::response::Response;
 use stillhere_adapters::{Dialect, Failure, Request};
 
-use super::body::read_body;
+use super::body::read_request;
 use super::{delivery, refuse};
 use crate::gateway::Gateway;
 use crate::generation::{Admission, Marks, admit};
@@ -41,7 +41,7 @@ pub async fn respond(
     let mut model = String::new();
     let admitted = async {
         let request =
-            decode(&read_body(body, &asked.setup.config.limits, &mut asked.charge).await?)?;
+            read_request(body, &asked.setup.config.limits, &mut asked.charge, decode).await?;
         let stream = request.delivery.stream;
         model.clone_from(&request.settings.model);
         Ok((admit(&gateway, asked, request).await?, stream))

@@ -35,11 +35,13 @@ const STALL_TIME: Duration = Duration::from_secs(300);
 /// The largest read, which also limits a request's head.
 const BUFFER: usize = 64 << 10;
 const BACKLOG: u32 = 4096;
+/// So many connections are taken however little memory is allowed.
+const ALWAYS_AFFORDABLE: usize = 256;
 const CONNECTIONS_PER_THREAD: usize = 128;
 /// For the database, probes and refusals.
 const SPARE_DESCRIPTORS: usize = 64;
 const FULL: &str = "HTTP/1.1 503 Service Unavailable\r\nretry-after: 2\r\nconnection: close\r\ncontent-type: application/json\r\n\r\n\
-    {\"error\":{\"type\":\"server_error\",\"code\":\"overloaded\",\"message\":\"the gateway has no file descriptors left; raise ulimit -n\"}}";
+    {\"error\":{\"type\":\"server_error\",\"code\":\"overloaded\",\"message\":\"the gateway has all the connections that ulimit -n and limits.memory allow\"}}";
 
 pub struct Listener(TcpListener);
 
@@ -78,17 +80,31 @@ impl Listener {
     }
 
     /// Serves until `stop`; connections then close as soon as their responses are complete.
-    pub async fn serve(self, router: Router, stop: CancellationToken) -> Connections {
+    /// `memory` is what their buffers may take in all.
+    pub async fn serve(
+        self,
+        router: Router,
+        memory: impl Fn() -> usize,
+        stop: CancellationToken,
+    ) -> Connections {
         let mut threads = Threads::new(router, stop.clone());
         while let Some(accepted) = stop.run_until_cancelled(self.0.accept()).await {
             match accepted.and_then(|(socket, _)| socket.into_std()) {
-                Ok(socket) => threads.take(socket),
+                Ok(socket) => threads.take(socket, memory()),
                 Err(_) => sleep(Duration::from_millis(10)).await,
             }
         }
-        self.close().unwrap_or_default().into_iter().for_each(|socket| threads.take(socket));
+        self.close()
+            .unwrap_or_default()
+            .into_iter()
+            .for_each(|socket| threads.take(socket, memory()));
         threads.connections.close();
         threads.connections
+    }
+
+    /// Serves a stand-in for a model server, for as long as the process runs.
+    pub async fn serve_for_good(self, router: Router) {
+        self.serve(router, || usize::MAX, CancellationToken::new()).await;
     }
 
     /// Returns the connections that wait to be accepted: their clients may have sent a request.
@@ -113,8 +129,9 @@ impl Threads {
         }
     }
 
-    fn take(&mut self, socket: std::net::TcpStream) {
-        if self.connections.len() >= self.most_connections {
+    fn take(&mut self, socket: std::net::TcpStream, memory: usize) {
+        let affordable = (memory / BUFFER).max(ALWAYS_AFFORDABLE);
+        if self.connections.len() >= self.most_connections.min(affordable) {
             let spare = Arc::clone(&self.spare_descriptors).try_acquire_owned();
             tokio::spawn(refuse(socket, spare.ok()));
             return;

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use stillhere_adapters::server::catalog::Model;
 use stillhere_adapters::{Dialect, Failure};
 
-use super::body::read_body;
+use super::body::{read_body, read_request};
 use super::refuse;
 use crate::gateway::Gateway;
 use crate::setup::Setup;
@@ -119,8 +119,8 @@ pub async fn show(State(gateway): State<Arc<Gateway>>, body: Body) -> Response {
 pub async fn count_tokens(State(gateway): State<Arc<Gateway>>, body: Body) -> Response {
     let counted = async {
         let (setup, mut charge) = (fresh(&gateway).await, gateway.memory.in_flight.open());
-        let request =
-            Dialect::Messages.decode(&read_body(body, &setup.config.limits, &mut charge).await?)?;
+        let decode = |bytes: &[u8]| Dialect::Messages.decode(bytes);
+        let request = read_request(body, &setup.config.limits, &mut charge, decode).await?;
         let exact = match setup.route(&request.settings.model) {
             Some(route) => {
                 route

@@ -108,6 +108,30 @@ async fn under_the_memory_cap_new_requests_are_refused_and_running_ones_go_on() 
 }
 
 #[tokio::test(start_paused = true)]
+async fn many_small_values_count_for_the_memory_that_they_take() {
+    let lab = Lab::new("limits.memory = '1MB'", hello());
+    let many = |value: Value| json!(vec![value; 3000]);
+    for (path, field, value) in [
+        (CHAT, "unknown", many(json!({ "a": 0 }))),
+        (CHAT, "stop", many(json!("a"))),
+        (CHAT, "messages", many(json!({ "role": "user", "content": "a" }))),
+        (CHAT, "response_format", json!({ "schema": { "enum": many(json!(0)) } })),
+        (RESPONSES, "metadata", json!({ "a": many(json!(0)) })),
+        ("/api/chat", "options", json!({ "a": many(json!(0)) })),
+    ] {
+        lab.ask(path, "Go").set(field, value).await.is(413).has("limits.memory");
+    }
+    lab.ask(CHAT, &"0,".repeat(100_000)).await.has("Hello");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_million_values_are_refused_unless_they_are_text() {
+    let (lab, zeros) = (Lab::new("", hello()), json!(vec![0; 1_000_001]));
+    lab.ask(CHAT, &zeros.to_string()).await.has("Hello");
+    lab.ask(MESSAGES, "Go").set("unknown", zeros).await.is(413).has("1000000 JSON values");
+}
+
+#[tokio::test(start_paused = true)]
 async fn bad_requests_are_told_what_is_wrong_and_reach_no_server() {
     let lab = Lab::new("", hello());
     let deep = (0..200).fold(json!({}), |inner, _| json!({ "items": inner }));

@@ -9,7 +9,6 @@ use bytes::Bytes;
 use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
-use tokio_util::sync::CancellationToken;
 
 use super::local_url;
 use super::remote::Remote;
@@ -50,9 +49,7 @@ pub async fn demo(options: Options) -> anyhow::Result<()> {
     let listener = Listener::bind(([127, 0, 0, 1], 0).into())?;
     let server = local_url(listener.address()?).parse().map_err(anyhow::Error::msg)?;
     let fixtures = vec![built_in!("silent-call")?, built_in!("parallel-calls")?];
-    tokio::spawn(
-        listener.serve(Replay::router(fixtures, 1.0, Faults::default()), CancellationToken::new()),
-    );
+    tokio::spawn(listener.serve_for_good(Replay::router(fixtures, 1.0, Faults::default())));
 
     let mut config = Config {
         listen: options.listen,
