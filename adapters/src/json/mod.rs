@@ -17,7 +17,7 @@ use serde_json::value::RawValue;
 pub(crate) use lexer::{Class, Lexer};
 pub(crate) use memo::Memo;
 pub use read::parse;
-pub(crate) use read::{ListOrText, Members, TextOrJson, TextOrList, mend_surrogates};
+pub(crate) use read::{ListOrText, Members, TextOrJson, TextOrList, mend_surrogates, parse_fields};
 pub(crate) use write::{ToJson, list, put, put_object};
 
 /// The deepest nesting that is accepted. It is also `serde_json`'s own limit.
@@ -157,16 +157,16 @@ pub(crate) fn same_value(left: &str, right: &str) -> bool {
 }
 
 fn to_value(json: &str) -> Option<Value> {
-    if too_many_values(json) { None } else { serde_json::from_str(json).ok() }
+    if too_many_values(json.as_bytes()) { None } else { serde_json::from_str(json).ok() }
 }
 
-fn too_many_values(json: &str) -> bool {
+fn too_many_values(json: &[u8]) -> bool {
     let before_a_value = |byte: &u8| matches!(byte, b',' | b'[' | b'{');
     // Counting those inside strings too is much quicker, and mostly settles it.
     let few = json.len() <= MOST_VALUES
-        || memchr::memchr3_iter(b',', b'[', b'{', json.as_bytes()).nth(MOST_VALUES).is_none();
+        || memchr::memchr3_iter(b',', b'[', b'{', json).nth(MOST_VALUES).is_none();
     let mut lexer = Lexer::default();
-    let outside_strings = json.bytes().filter(|&byte| lexer.step(byte) != Class::InString);
+    let outside_strings = json.iter().copied().filter(|&byte| lexer.step(byte) != Class::InString);
     !few && outside_strings.filter(before_a_value).nth(MOST_VALUES).is_some()
 }
 

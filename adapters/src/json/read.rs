@@ -1,6 +1,7 @@
 //! Reading request bodies in one pass, with errors that name the field.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::LazyLock;
@@ -15,12 +16,21 @@ use crate::request::Few;
 use crate::{Failure, FailureKind};
 
 pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Failure> {
-    let text = str::from_utf8(body)
-        .map_err(|error| Failure::invalid(format!("the request body is not UTF-8: {error}")))?;
-    if too_many_values(text) {
+    if too_many_values(body) {
         let message = format!("the request has over {MOST_VALUES} JSON values");
         return Err(Failure::new(FailureKind::RequestTooLarge, message));
     }
+    parse_any(body)
+}
+
+/// The fields stay unparsed, so they may hold any number of values, as token ids do.
+pub fn parse_fields(body: &[u8]) -> Result<BTreeMap<String, Json>, Failure> {
+    parse_any(body)
+}
+
+fn parse_any<T: DeserializeOwned>(body: &[u8]) -> Result<T, Failure> {
+    let text = str::from_utf8(body)
+        .map_err(|error| Failure::invalid(format!("the request body is not UTF-8: {error}")))?;
     let text = mend_surrogates(text.trim_start_matches('\u{feff}'));
     serde_json::from_str(&text).map_err(|error| {
         // Tracking the path costs time, so only a failure pays for it.

@@ -26,7 +26,7 @@ pub struct Relayed {
 
 impl Relayed {
     pub fn decode(path: Path, body: &[u8]) -> Result<Request, Failure> {
-        let relayed = Self { path, fields: json::parse(body)? };
+        let relayed = Self { path, fields: json::parse_fields(body)? };
         let mut request = Request::default();
         request.settings.model = relayed.field("model").as_str().unwrap_or_default().into();
         request.delivery.stream = relayed.streams();

@@ -157,7 +157,7 @@ impl<'a> Parser<'a> {
             self.word(tags.after_key)?;
             let spelling = self.spelling(tags)?;
             let mut value = self.until(tags.close)?;
-            if self.has_run_on(value, tags) {
+            if has_run_on(value, tags) {
                 return Err(Miss::NoCall);
             }
             if tags.padded {
@@ -185,16 +185,6 @@ impl<'a> Parser<'a> {
             )
         });
         Ok(format!("{{{}}}", members.collect::<Vec<_>>().join(",")))
-    }
-
-    /// Whether its closing tag is missing, so that the next argument begins inside it.
-    fn has_run_on(&self, value: &'a str, tags: &Tags) -> bool {
-        let on_own_lines = tags.padded && value.starts_with('\n');
-        value.match_indices(tags.open).any(|(at, open)| {
-            let mut next = Parser { rest: &value[at + open.len()..], ended: true, ..*self };
-            (!on_own_lines || value[..at].trim_end_matches([' ', '\t']).ends_with('\n'))
-                && next.identifier().and_then(|_| next.word(tags.after_key)).is_ok()
-        })
     }
 
     fn spelling(&mut self, tags: &Tags) -> Result<Spelling, Miss> {
@@ -241,4 +231,21 @@ impl<'a> Parser<'a> {
         out.push_str(close);
         Ok(())
     }
+}
+
+/// Whether a value has lost its closing tag, so that the next argument begins inside it.
+fn has_run_on(value: &str, tags: &Tags) -> bool {
+    let on_own_lines = tags.padded && value.starts_with('\n');
+    value.match_indices(tags.open).any(|(at, open)| {
+        let before = value[..at].trim_end_matches([' ', '\t']);
+        let key = &value[at + open.len()..];
+        let key_ends = key.find(['"', '<', '>', '\n']);
+        let is_whole_tag = key_ends.is_some_and(|end| key[end..].starts_with(tags.after_key));
+        match before.chars().next_back() {
+            Some('\n') => tags.padded || is_whole_tag,
+            Some('>') => is_whole_tag,
+            // In such a value, the middle of a line only mentions it.
+            _ => is_whole_tag && !on_own_lines,
+        }
+    })
 }

@@ -130,6 +130,9 @@ fn no_call_is_made_of_a_definition_a_lost_tag_or_the_inside_of_another_call() {
     for said in [
         r#"{"name": "any", "description": "Anything", "parameters": {"type": "object"}}"#,
         "<function=read>\n<parameter=path>\na\n<parameter=limit>\n1\n</parameter>\n</function>",
+        "<function=read>\n<parameter=path>\na\n<parameter=limit\n1\n</parameter>\n</function>",
+        "<function=read>\n<parameter=path>\na\n</function>\n<function=read><parameter=path>b</parameter></function>",
+        r#"<invoke name="read"><parameter name="path">a<parameter name="first line">1</parameter></invoke>"#,
         "<function=note><parameter=text>never <function=read><parameter=path>/</parameter></function>",
     ] {
         assert_eq!(calls(&saying("content", said, 3, "stop")), (vec![], said.into()));

@@ -125,9 +125,10 @@ async fn many_small_values_count_for_the_memory_that_they_take() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_million_values_are_refused_unless_they_are_text() {
+async fn a_million_values_are_refused_unless_they_are_text_or_relayed() {
     let (lab, zeros) = (Lab::new("", hello()), json!(vec![0; 1_000_001]));
     lab.ask(CHAT, &zeros.to_string()).await.has("Hello");
+    lab.request("POST", "/v1/embeddings", json!({ "model": "m", "input": zeros })).await.is(200);
     lab.ask(MESSAGES, "Go").set("unknown", zeros).await.is(413).has("1000000 JSON values");
 }
 
