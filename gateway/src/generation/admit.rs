@@ -141,12 +141,9 @@ pub(super) fn join(
 
 pub(super) fn start(client: &NewReader, generation: Arc<Generation>) -> Result<Reader, Failure> {
     let gateway = client.gateway;
-    if gateway.generations.tasks.is_closed() {
-        return Err(Failure::new(FailureKind::ShuttingDown, "the gateway is shutting down"));
-    }
     let tries = gateway.failures.recall(generation.owner, client.request)?;
     let reader = client.attach(&generation, &mut generation.state(), 0);
-    gateway.generations.add(&generation);
+    gateway.generations.add(&generation)?;
     gateway.generations.tasks.spawn(run::run(Arc::clone(gateway), generation, tries));
     Ok(reader)
 }

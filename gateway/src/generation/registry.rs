@@ -29,6 +29,8 @@ struct Maps {
     /// Those that a client has ever left: all that a request with no sign of a retry can join.
     left: ByFirstWords,
     by_key: HashMap<Digest, Arc<Generation>>,
+    /// Why no more are admitted.
+    closed: Option<Failure>,
 }
 
 fn place(generation: &Generation) -> (u64, i64) {
@@ -36,10 +38,14 @@ fn place(generation: &Generation) -> (u64, i64) {
 }
 
 impl Registry {
-    pub(super) fn add(&self, generation: &Arc<Generation>) {
+    pub(super) fn add(&self, generation: &Arc<Generation>) -> Result<(), Failure> {
         let mut maps = self.maps.lock();
+        if let Some(why) = &maps.closed {
+            return Err(why.clone());
+        }
         maps.all.insert(place(generation), Arc::clone(generation));
         maps.by_key.extend(generation.key.map(|key| (key.name, Arc::clone(generation))));
+        Ok(())
     }
 
     pub(super) fn mark_left(&self, generation: &Arc<Generation>) {
@@ -90,7 +96,7 @@ impl Registry {
 
     /// Ends all that run, and admits no more.
     pub fn cancel_all(&self, why: &Failure) {
-        self.tasks.close();
+        self.maps.lock().closed = Some(why.clone());
         self.all().iter().for_each(|generation| generation.cancel(why.clone()));
     }
 
