@@ -9,10 +9,11 @@ use anyhow::{Context, bail};
 use tokio::process::Command;
 
 use super::connect::terminal::ANY_KEY;
-use super::connect::{Facts, Options, Way};
+use super::connect::{Facts, Options, Source, Way};
 use super::local_url;
 use super::remote::Remote;
 use super::running::Running;
+use crate::config::Config;
 use crate::platform::{self, Signals};
 use crate::store::Store;
 use crate::upstream::Network;
@@ -25,10 +26,11 @@ pub async fn run(
     let Way::Launch(launch) = options.client.way() else {
         bail!("this is no terminal client; `stillhere connect` prints its settings");
     };
-    let mut config = options.config(file)?;
+    let mut config = Config::load_as_visitor(file)?;
     let mut remote = Remote::new(&config, options.url.clone())?;
     let mut own = None;
-    if options.url.is_none() && (!options.upstream.is_empty() || !remote.is_running().await) {
+    if !options.means_a_running_gateway(&remote).await {
+        config = options.whole_config(file)?;
         // On a port of its own: it ends with this client, so no other must come to rely on it.
         config.listen = ([127, 0, 0, 1], 0).into();
         let running =
@@ -38,7 +40,9 @@ pub async fn run(
         remote = Remote::new(&config, None)?;
         own = Some(running);
     }
-    let facts = Facts::gather(&config, &remote, options).await?;
+    let facts =
+        Facts::gather(&config, &remote.url, Source::Gateway(&remote), options.model.clone())
+            .await?;
     let launch = launch(&facts);
 
     let key = remote.assistants_key.as_deref().unwrap_or(ANY_KEY);

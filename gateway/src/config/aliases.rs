@@ -57,11 +57,14 @@ impl TryFrom<BTreeMap<String, Written>> for Aliases {
 }
 
 impl Aliases {
-    /// The model that `asked` stands for, and what to merge over the request. The longest pattern wins.
+    /// The model that `asked` stands for, and what to merge over the request. A plain name wins,
+    /// and then the longest pattern.
     pub fn resolve<'a>(&'a self, asked: &'a str) -> (&'a str, Option<&'a Map<String, Value>>) {
         let matching = self.0.iter().filter(|(pattern, _)| pattern.matches(asked));
         let best = matching.max_by_key(|(pattern, _)| {
-            pattern.pattern_chars().iter().filter(|&&letter| letter != '*').count()
+            let letters = pattern.pattern_chars();
+            let exact = !letters.iter().any(|letter| matches!(letter, '*' | '?'));
+            (exact, letters.iter().filter(|&&letter| letter != '*').count())
         });
         best.map_or((asked, None), |(_, alias)| {
             (alias.model.as_deref().unwrap_or(asked), alias.request.as_ref())
@@ -74,6 +77,11 @@ impl Aliases {
             .iter()
             .map(|(pattern, _)| pattern.pattern())
             .filter(|name| !name.contains(['*', '?']))
+    }
+
+    /// Those that change a request, but not its model.
+    pub fn without_renaming(&self) -> Self {
+        Self(self.0.iter().filter(|(_, alias)| alias.model.is_none()).cloned().collect())
     }
 
     pub fn targets(&self) -> impl Iterator<Item = &str> {

@@ -12,8 +12,13 @@ pub fn explain(error: &toml::de::Error, text: &str) -> anyhow::Error {
     let bare =
         |key: &&str| key.bytes().all(|byte| byte.is_ascii_lowercase() || b"_.".contains(&byte));
     let key = line.split_once('=').map(|(key, _)| key.trim()).filter(bare).unwrap_or_default();
-    let message = plainly(line, key, error.message()).unwrap_or(error.message());
+    let message = plainly(line, key, error.message()).unwrap_or(without_value(error.message()));
     anyhow!("line {number}{}{key}: {message}", if key.is_empty() { "" } else { ", " })
+}
+
+fn without_value(message: &str) -> &str {
+    let quotes_it = message.starts_with("invalid type: ");
+    message.rfind("expected ").filter(|_| quotes_it).map_or(message, |at| &message[at..])
 }
 
 /// For the slips where the parser's own words do not help.

@@ -212,7 +212,10 @@ impl Config {
         Self::load_with(path, |text, folder| {
             let mut config = Self::parse_settings(text, folder)?;
             // Without a key a command can still ask, and is told if it needs one.
-            let _ = config.auth.read_keys(folder);
+            let readable = |secret: &Secret| secret.read(folder).unwrap_or(vec![secret.clone()]);
+            for secrets in [&mut config.auth.keys, &mut config.auth.admin_keys] {
+                *secrets = secrets.iter().flat_map(readable).collect();
+            }
             Ok(config)
         })
     }

@@ -62,6 +62,8 @@ fn a_mistake_is_named_with_its_line_and_no_secret() {
         (b"heartbeat = '0s'", "longer than zero"),
         (b"limits.event = 'big'", "no size"),
         (b"auth.keys = 'hunter2'", "line 1, auth.keys: expected a list"),
+        (b"auth = { keys = 'hunter2' }", "line 1, auth: expected a sequence"),
+        (b"auth = 'hunter2'", "line 1, auth: expected"),
         (b"auth.keys = ['a'\n'hunter2==']", "line 2"),
         (b"auth.keys = ['']", "auth.keys: a key in the config is empty"),
         (b"auth.keys = [{ env = 'NO_SUCH_VARIABLE' }]", "NO_SUCH_VARIABLE is not set"),

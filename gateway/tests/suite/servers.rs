@@ -94,6 +94,12 @@ async fn names_reach_models_through_aliases_or_because_there_is_only_one() {
     );
 }
 
+#[test]
+fn a_plain_name_wins_over_patterns_of_its_length() {
+    let models = config("[models]\ngpt-4 = 'a'\n'gpt-4*' = 'b'\n'gpt-?' = 'c'").models;
+    assert_eq!(["gpt-4", "gpt-4o", "gpt-5"].map(|name| models.resolve(name).0), ["a", "b", "c"]);
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_reload_changes_new_requests_and_leaves_running_ones_alone() {
     let lab = Lab::new("", [slow()]);

@@ -17,9 +17,8 @@ use super::remote::Remote;
 use super::text::show;
 use super::{KEY_VARIABLE, serve};
 use crate::config::{BaseUrl, Config};
-use crate::gateway::Gateway;
-use crate::store::Store;
-use crate::upstream::{Network, URGENT};
+use crate::setup::Setup;
+use crate::upstream::{Network, Transport, URGENT};
 
 /// What is assumed where a server does not tell.
 const USUAL_CONTEXT: u64 = 32_768;
@@ -95,39 +94,60 @@ pub struct Facts {
     pub patience_ms: u64,
 }
 
+/// Who is asked about the models.
+pub enum Source<'a> {
+    Gateway(&'a Remote),
+    Servers(Arc<Setup>),
+}
+
 impl Options {
-    pub fn config(&self, file: Option<&Path>) -> anyhow::Result<Config> {
+    /// With the servers' keys, which whoever only uses a running gateway need not have.
+    pub fn whole_config(&self, file: Option<&Path>) -> anyhow::Result<Config> {
         serve::Options { upstream: self.upstream.clone(), ..Default::default() }.config(file)
+    }
+
+    pub async fn means_a_running_gateway(&self, remote: &Remote) -> bool {
+        self.url.is_some() || (self.upstream.is_empty() && remote.is_running().await)
+    }
+}
+
+impl Source<'_> {
+    async fn models(&self) -> anyhow::Result<Vec<Model>> {
+        Ok(match self {
+            Self::Gateway(remote) => {
+                catalog::models(Kind::Plain, &remote.get("/v1/models").await?, &Value::Null)
+            }
+            Self::Servers(setup) => {
+                setup.pool.refresh(URGENT).await;
+                setup.catalog()
+            }
+        })
+    }
+
+    /// Of the model that `name` reaches, through whatever aliases.
+    async fn context(&self, name: &str) -> Option<u64> {
+        match self {
+            Self::Gateway(remote) => {
+                let path = format!("/v1/models/{}", name.replace('%', "%25").replace('?', "%3F"));
+                remote.get::<Value>(&path).await.ok()?["context_length"].as_u64()
+            }
+            Self::Servers(setup) => setup.model(name).ok()?.context,
+        }
     }
 }
 
 impl Facts {
-    /// Asks the gateway if it runs and no server is named, and otherwise the servers.
     pub async fn gather(
         config: &Config,
-        remote: &Remote,
-        options: &Options,
+        url: &BaseUrl,
+        source: Source<'_>,
+        model: Option<String>,
     ) -> anyhow::Result<Self> {
-        let models: Vec<Model> = if options.url.is_some()
-            || (options.upstream.is_empty() && remote.is_running().await)
-        {
-            catalog::models(Kind::Plain, &remote.get("/v1/models").await?, &Value::Null)
-        } else {
-            let setup = Gateway::new(config.clone(), Arc::new(Network), Store::in_memory()).setup();
-            setup.pool.refresh(URGENT).await;
-            setup.catalog()
-        };
-        let first = || models.iter().find(|model| !model.embedding).map(|model| model.id.clone());
-        let model =
-            options.model.clone().or_else(first).context(
-                "no model was found; start a model server, or pass --upstream or --model",
-            )?;
-        let (meant, _) = config.models.resolve(&model);
-        let listed = models
-            .iter()
-            .find(|listed| listed.answers_to(meant))
-            .or(models.first().filter(|_| models.len() == 1));
-        let context = listed.and_then(|listed| listed.context).unwrap_or_else(|| {
+        let first = source.models().await?.into_iter().find(|model| !model.embedding);
+        let model = model
+            .or(first.map(|model| model.id))
+            .context("no model was found; start a model server, or pass --upstream or --model")?;
+        let context = source.context(&model).await.unwrap_or_else(|| {
             eprintln!("The context size of {model:?} is not known, so {USUAL_CONTEXT} is assumed; set `context` on its [[upstream]].");
             USUAL_CONTEXT
         });
@@ -135,7 +155,7 @@ impl Facts {
         // JavaScript's timers overflow past 2^31 ms, and then fire at once.
         let patience_ms =
             (reads.fold(config.timeouts.read, Ord::max).as_millis() as u64).min(i32::MAX as u64);
-        Ok(Self { url: remote.url.to_string(), model, context, patience_ms })
+        Ok(Self { url: url.to_string(), model, context, patience_ms })
     }
 
     pub fn v1(&self) -> String {
@@ -149,9 +169,15 @@ impl Facts {
 }
 
 pub async fn connect(file: Option<&Path>, options: &Options) -> anyhow::Result<()> {
-    let config = options.config(file)?;
-    let facts =
-        Facts::gather(&config, &Remote::new(&config, options.url.clone())?, options).await?;
+    let config = Config::load_as_visitor(file)?;
+    let remote = Remote::new(&config, options.url.clone())?;
+    let source = if options.means_a_running_gateway(&remote).await {
+        Source::Gateway(&remote)
+    } else {
+        let network: Arc<dyn Transport> = Arc::new(Network);
+        Source::Servers(Setup::new(options.whole_config(file)?, &network, None))
+    };
+    let facts = Facts::gather(&config, &remote.url, source, options.model.clone()).await?;
     show(&match options.client.way() {
         Way::Launch(launch) => launch(&facts).script(),
         Way::Paste(settings) => settings(&facts),

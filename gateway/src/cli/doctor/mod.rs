@@ -54,8 +54,12 @@ impl Findings {
 pub async fn doctor(file: Option<&Path>, options: &Options) -> anyhow::Result<ExitCode> {
     anyhow::ensure!(options.silence <= LONGEST_TEST_SILENCE, "--silence can be an hour at most");
     let mut findings = Findings::default();
-    let config =
-        serve::Options { upstream: options.upstream.clone(), ..Default::default() }.config(file);
+    let config = match options.via {
+        Some(_) => Config::load_as_visitor(file),
+        None => {
+            serve::Options { upstream: options.upstream.clone(), ..Default::default() }.config(file)
+        }
+    };
     match (config.and_then(|config| config.check().map(|()| config)), &options.via) {
         (Err(error), _) => findings.fault(
             &format!("config: {error:#}"),

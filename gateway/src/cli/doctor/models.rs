@@ -22,9 +22,12 @@ const CONTEXT_NEEDED: u64 = 32_768;
 const ANSWER_LIMIT: usize = 1 << 20;
 
 pub async fn check(config: Config, only: Option<&str>, findings: &mut Findings) {
+    let aliases = config.models.clone();
+    let only = only.map(|name| aliases.resolve(name).0);
     // With no second chance for a bad call, the model's own skill shows.
     let config = Config {
         auth: Auth::default(),
+        models: aliases.without_renaming(),
         tool_calls: ToolCalls { reask: 0, ..config.tool_calls },
         ..config
     };
@@ -69,9 +72,7 @@ pub async fn check(config: Config, only: Option<&str>, findings: &mut Findings) 
         }
     }
     let models = setup.pool.models();
-    for name in setup
-        .config
-        .models
+    for name in aliases
         .targets()
         .chain(only)
         .filter(|name| !models.is_empty() && !models.iter().any(|model| model.answers_to(name)))
