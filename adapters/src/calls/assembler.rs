@@ -56,7 +56,7 @@ struct Slot {
     ids_vary: bool,
     lexer: Lexer,
     lexed: usize,
-    /// The arguments up to `lexed` end with their closing brace.
+    /// The arguments up to `lexed` end with their closing brace, or quote if they are encoded twice.
     whole: bool,
 }
 
@@ -156,7 +156,10 @@ impl Slot {
     /// starts the next call only if it opens an object where none can stand.
     fn goes_on_under_a_fresh_id(&self, fragment: Fragment) -> bool {
         let first_arguments = self.call.arguments.is_empty() && fragment.index.is_some();
-        let brace_fits = self.lexer.in_string || self.awaits_value() || first_arguments;
+        // A stray quote can leave a string open, but an object with keys is no part of one.
+        let has_keys = || fragment.arguments.contains('"') && json::is_object(fragment.arguments);
+        let brace_fits =
+            (self.lexer.in_string && !has_keys()) || self.awaits_value() || first_arguments;
         !fragment.arguments.is_empty() && (!fragment.opens_object() || brace_fits)
     }
 
@@ -208,7 +211,12 @@ impl Slot {
 
     /// The same id, index and name again, with nothing new in its arguments.
     fn repeats(&self, earlier: &Self) -> bool {
-        let unquoted = |slot: &Self| slot.latest().replace(['"', ' '], "");
+        let unquoted = |slot: &Self| -> Vec<u8> {
+            let mut lexer = Lexer::default();
+            let layout =
+                |class| matches!(class, Class::Space | Class::StringStart | Class::StringEnd);
+            slot.latest().bytes().filter(|&byte| !layout(lexer.step(byte))).collect()
+        };
         let same_call = self.id.is_some()
             && (&self.id, self.index, &self.call.name)
                 == (&earlier.id, earlier.index, &earlier.call.name);
@@ -223,11 +231,14 @@ impl Slot {
         for byte in self.call.arguments[self.lexed..].bytes() {
             match self.lexer.step(byte) {
                 Class::Space => {}
-                class => self.whole = class == Class::Close && self.lexer.depth == 0,
+                class => {
+                    self.whole =
+                        matches!(class, Class::Close | Class::StringEnd) && self.lexer.depth == 0
+                }
             }
         }
         self.lexed = self.call.arguments.len();
-        self.whole
+        self.whole || self.latest() == "null"
     }
 
     fn is_call(&self) -> bool {

@@ -35,10 +35,10 @@ fn improves(new: &Checked, original: &Checked) -> bool {
     )
 }
 
-/// A sibling may come back as it was, with a parameter added, or corrected if it was bad too.
+/// A sibling may come back as it was, with a parameter added or reworded, or corrected if it was bad.
 fn copies(new: &RawCall, sibling: &Checked, original: &RawCall) -> bool {
     let kept = percent_kept(&sibling.call, new);
-    let resembles = kept > percent_kept(original, new) && (kept == 100 || sibling.fault.is_some());
+    let resembles = kept > percent_kept(original, new) && (kept >= 50 || sibling.fault.is_some());
     sibling.call.name == new.name
         && (resembles || json::same_value(&sibling.call.arguments, &new.arguments))
 }
@@ -53,7 +53,8 @@ fn percent_kept(old: &RawCall, new: &RawCall) -> usize {
 /// The arguments need not parse: every second piece between quotes is a string, and a colon
 /// after it makes it a key.
 fn string_values(arguments: &str) -> Vec<&str> {
-    let pieces: Vec<_> = arguments.split('"').skip(1).chain([""]).collect();
+    let quote = arguments.chars().find(|letter| matches!(letter, '"' | '\'')).unwrap_or('"');
+    let pieces: Vec<_> = arguments.split(quote).skip(1).chain([""]).collect();
     let (strings, _) = pieces.as_chunks();
     let values = strings.iter().filter(|[_, after]| !after.trim_start().starts_with(':'));
     values.map(|[value, _]| *value).take(VALUES_COMPARED).collect()

@@ -177,14 +177,48 @@ fn a_sibling_that_comes_back_changed_does_not_take_the_bad_calls_place() {
             + &fragment(1, Some("read"), calls[1])
             + &event(&json!({}), Some("stop"))
     };
+    let (plain, explained, b) =
+        (r#"{"path":"a"}"#, r#"{"path":"a","why":"See"}"#, r#"{"path":"b"}"#);
+    for (sibling, bad, repeated, fixed) in [
+        (plain, r#"{"pat":"b"}"#, r#"{"path":"a","limit":9}"#, b),
+        (explained, "{path: b}", r#"{"path":"a","why":"Look"}"#, b),
+        (explained, "{'path': 'b'}", plain, b),
+        (plain, "{'path': 'a', 'limit': 500}", plain, r#"{"path":"a","limit":500}"#),
+    ] {
+        let (request, mut answer) = (request(), Answer::default());
+        let [first, second] = [[sibling, bad], [repeated, fixed]].map(turn);
+        let mut checkpoint = read(&request, 2048, &[first.as_bytes()], &mut answer).unwrap();
+        checkpoint.amend(read(&request, 2048, &[second.as_bytes()], &mut Answer::default()).ok());
+        checkpoint.release(&mut answer, &mut Vec::new()).unwrap();
+        assert_eq!(runnable(&answer), [("read", sibling), ("read", fixed)]);
+    }
+}
+
+/// Calls to `any`, each whole in one fragment under the index 0.
+fn under_one_index(calls: [(&str, &str); 2]) -> String {
+    let delta = |(id, arguments)| json!({ "tool_calls": [{ "index": 0, "id": id, "function": { "name": "any", "arguments": arguments } }] });
+    calls.map(|call| event(&delta(call), None)).concat() + &event(&json!({}), Some("stop"))
+}
+
+#[test]
+fn two_calls_under_one_index_stay_two() {
+    let (a, b) = (r#"{"q":"a b"}"#, r#"{"q":"ab"}"#);
+    let encoded = [a, b].map(|text| json!(text).to_string());
+    for (calls, delivered) in [
+        ([("1", &*encoded[0]), ("2", &encoded[1])], [a, b]),
+        ([("1", "null"), ("2", "null")], ["{}", "{}"]),
+        ([("1", a), ("1", b)], [a, b]),
+    ] {
+        assert_eq!(runnable(&answer(&under_one_index(calls))), delivered.map(|text| ("any", text)));
+    }
+
     let (request, mut answer) = (request(), Answer::default());
-    let [first, second] =
-        [[r#"{"path":"a"}"#, r#"{"pat":"b"}"#], [r#"{"path":"a","limit":9}"#, r#"{"path":"b"}"#]]
-            .map(turn);
+    let first = under_one_index([("1", r#"{"q":"a" b"}"#), ("2", b)]);
     let mut checkpoint = read(&request, 2048, &[first.as_bytes()], &mut answer).unwrap();
+    let second = calling("any", a, 99, "stop");
     checkpoint.amend(read(&request, 2048, &[second.as_bytes()], &mut Answer::default()).ok());
     checkpoint.release(&mut answer, &mut Vec::new()).unwrap();
-    assert_eq!(runnable(&answer), [("read", r#"{"path":"a"}"#), ("read", r#"{"path":"b"}"#)]);
+    assert_eq!(runnable(&answer), [("any", a), ("any", b)]);
 }
 
 #[test]
@@ -213,7 +247,9 @@ fn repeated_headers_and_fresh_ids_invent_no_call() {
 fn only_a_normal_finish_after_it_closes_a_call() {
     let open = r#"{"path":"a""#;
     let after_a_finish = calling("any", "{}", 9, "tool_calls") + &fragment(1, Some("read"), open);
-    for wire in [after_a_finish, calling("read", open, 9, "content_filter")] {
+    let [filtered, looping] =
+        ["content_filter", "repetition"].map(|why| calling("read", open, 9, why));
+    for wire in [after_a_finish, filtered, looping] {
         assert_eq!(runnable(&answer(&wire)), []);
     }
 }

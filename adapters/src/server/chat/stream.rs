@@ -155,7 +155,8 @@ fn read_choice(choice: &Choice, sink: &mut impl Sink) -> Result<(), Failure> {
     }
     let reason = match said(&choice.finish_reason) {
         None => return Ok(()),
-        Some("length") => StopReason::Length,
+        // vLLM cuts off a model that loops.
+        Some("length" | "repetition") => StopReason::Length,
         Some("tool_calls" | "function_call") => StopReason::Calls,
         Some("content_filter") => StopReason::Filtered,
         Some(reason @ ("abort" | "error")) => {
