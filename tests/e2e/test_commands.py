@@ -9,9 +9,9 @@ from support.scripted import calls, ending, fragment
 @pytest.mark.parametrize(
     "aliases, flags, tried",
     [
-        ("", [], ["a", "b"]),
-        ('"*" = "a"', [], ["a", "b"]),
-        ('coder = "b"', ["--model", "coder"], ["b"]),
+        ("", [], [("a", None), ("b", None)]),
+        ('"*" = { model = "a", request.top_k = 3 }', [], [("a", 3), ("b", None)]),
+        ('coder = { model = "b", request.top_k = 3 }', ["--model", "coder"], [("b", 3)]),
     ],
 )
 def test_doctor_tries_each_model_itself(scripted, aliases, flags, tried):
@@ -22,7 +22,8 @@ def test_doctor_tries_each_model_itself(scripted, aliases, flags, tried):
     with Gateway(scripted.url, settings=f"[models]\n{aliases}") as gateway:
         result = gateway.command("doctor", *flags)
     assert result.returncode == 0, result.stdout
-    assert [seen.body["model"] for seen in scripted.unplanned.seen] == tried
+    bodies = [seen.body for seen in scripted.unplanned.seen]
+    assert [(body["model"], body.get("top_k")) for body in bodies] == tried
 
 
 def test_connect_takes_the_context_that_the_gateway_itself_gives_a_name(scripted):

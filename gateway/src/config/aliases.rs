@@ -79,9 +79,9 @@ impl Aliases {
             .filter(|name| !name.contains(['*', '?']))
     }
 
-    /// Those that change a request, but not its model.
-    pub fn without_renaming(&self) -> Self {
-        Self(self.0.iter().filter(|(_, alias)| alias.model.is_none()).cloned().collect())
+    /// Merges `request` over every request, and renames none.
+    pub fn for_all(request: Option<Map<String, Value>>) -> Self {
+        Self(vec![(WildMatch::new("*"), Alias { model: None, request })])
     }
 
     pub fn targets(&self) -> impl Iterator<Item = &str> {

@@ -11,7 +11,7 @@ use stillhere_adapters::server::catalog::Model;
 use tower::ServiceExt;
 
 use super::Findings;
-use crate::config::{Auth, Config, ToolCalls};
+use crate::config::{Aliases, Auth, Config, ToolCalls};
 use crate::gateway::Gateway;
 use crate::http;
 use crate::store::Store;
@@ -21,18 +21,17 @@ use crate::upstream::{Health, Network, URGENT, USUAL_PORTS};
 const CONTEXT_NEEDED: u64 = 32_768;
 const ANSWER_LIMIT: usize = 1 << 20;
 
-pub async fn check(config: Config, only: Option<&str>, findings: &mut Findings) {
-    let aliases = config.models.clone();
-    let only = only.map(|name| aliases.resolve(name).0);
+pub async fn check(config: Config, asked: Option<&str>, findings: &mut Findings) {
     // With no second chance for a bad call, the model's own skill shows.
     let config = Config {
         auth: Auth::default(),
-        models: aliases.without_renaming(),
         tool_calls: ToolCalls { reask: 0, ..config.tool_calls },
         ..config
     };
     let gateway = Gateway::new(config, Arc::new(Network), Store::in_memory());
     let setup = gateway.setup();
+    let aliases = &setup.config.models;
+    let only = asked.map(|name| aliases.resolve(name).0);
     setup.pool.refresh(URGENT).await;
     if setup.pool.servers().next().is_none() {
         findings.fault(
@@ -67,6 +66,10 @@ pub async fn check(config: Config, only: Option<&str>, findings: &mut Findings) 
             check_context(model, kind, findings);
             if !tried.contains(&model.id) {
                 tried.push(model.id.clone());
+                // This model and no other, with the settings that its clients get.
+                let (meant, request) = aliases.resolve(asked.unwrap_or(&model.id));
+                let models = Aliases::for_all(request.filter(|_| model.answers_to(meant)).cloned());
+                gateway.reload(Config { models, ..setup.config.clone() });
                 try_calls(&gateway, &model.id, kind, findings).await;
             }
         }
