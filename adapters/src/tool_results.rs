@@ -1,5 +1,7 @@
 //! What a request's history shows about the assistant's own tools: which failed, and what came next.
 
+use std::collections::HashSet;
+
 use crate::json::Text;
 use crate::pairing::pair;
 use crate::request::{Call, Content, Item, Request, ToolResult};
@@ -44,6 +46,7 @@ pub fn latest(request: &Request) -> Vec<ToolOutcome> {
         .take(RETRIES_COMPARED)
         .filter_map(|(call, result, _)| Some((*call, failure(call, result)?)))
         .collect();
+    let declared: HashSet<_> = request.settings.tools.iter().map(|tool| &*tool.name).collect();
     let outcome = |(call, result, item): (&Call, &ToolResult, usize)| {
         let same_tool = |(old, _): &(&Call, u64)| old.name == call.name;
         let unchanged =
@@ -52,7 +55,7 @@ pub fn latest(request: &Request) -> Vec<ToolOutcome> {
             unchanged.or_else(|| failed.iter().position(same_tool)).map(|at| failed.remove(at).1);
         ToolOutcome {
             key: key(call, item),
-            tool: request.tool(&call.name).map_or("(undeclared)", |tool| &tool.name).into(),
+            tool: declared.get(&*call.name).copied().unwrap_or("(undeclared)").into(),
             failure: failure(call, result),
             retries: retried.map(|failure| (failure, unchanged.is_some())),
         }

@@ -24,6 +24,9 @@ pub(crate) use write::{ToJson, list, put, put_object};
 pub const MAX_DEPTH: usize = 128;
 /// A parsed value can take hundreds of times its text, so a limit on bytes does not bound memory.
 const MOST_VALUES: usize = 1_000_000;
+/// One of these stands before each value; and before each but the elements of lists.
+const ALL_VALUES: [u8; 3] = *b",[{";
+const BUT_ELEMENTS: [u8; 3] = *b":[{";
 
 /// A string in its JSON-escaped form, without the quotes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -157,17 +160,16 @@ pub(crate) fn same_value(left: &str, right: &str) -> bool {
 }
 
 fn to_value(json: &str) -> Option<Value> {
-    if too_many_values(json.as_bytes()) { None } else { serde_json::from_str(json).ok() }
+    if too_many(ALL_VALUES, json.as_bytes()) { None } else { serde_json::from_str(json).ok() }
 }
 
-fn too_many_values(json: &[u8]) -> bool {
-    let before_a_value = |byte: &u8| matches!(byte, b',' | b'[' | b'{');
+fn too_many(marks @ [a, b, c]: [u8; 3], json: &[u8]) -> bool {
     // Counting those inside strings too is much quicker, and mostly settles it.
-    let few = json.len() <= MOST_VALUES
-        || memchr::memchr3_iter(b',', b'[', b'{', json).nth(MOST_VALUES).is_none();
+    let few =
+        json.len() <= MOST_VALUES || memchr::memchr3_iter(a, b, c, json).nth(MOST_VALUES).is_none();
     let mut lexer = Lexer::default();
-    let outside_strings = json.iter().copied().filter(|&byte| lexer.step(byte) != Class::InString);
-    !few && outside_strings.filter(before_a_value).nth(MOST_VALUES).is_some()
+    let outside_strings = json.iter().filter(|&&byte| lexer.step(byte) != Class::InString);
+    !few && outside_strings.filter(|byte| marks.contains(byte)).nth(MOST_VALUES).is_some()
 }
 
 /// How many values this is, with all that it holds.

@@ -11,24 +11,24 @@ use serde::de::{DeserializeOwned, Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::{Json, MOST_VALUES, Text, too_many_values};
+use super::{ALL_VALUES, BUT_ELEMENTS, Json, MOST_VALUES, Text, too_many};
 use crate::request::Few;
 use crate::{Failure, FailureKind};
 
 pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Failure> {
-    if too_many_values(body) {
+    parse_counting(ALL_VALUES, body)
+}
+
+/// The fields stay unparsed, so their lists may be of any length, as those of token ids are.
+pub fn parse_fields(body: &[u8]) -> Result<BTreeMap<String, Json>, Failure> {
+    parse_counting(BUT_ELEMENTS, body)
+}
+
+fn parse_counting<T: DeserializeOwned>(counted: [u8; 3], body: &[u8]) -> Result<T, Failure> {
+    if too_many(counted, body) {
         let message = format!("the request has over {MOST_VALUES} JSON values");
         return Err(Failure::new(FailureKind::RequestTooLarge, message));
     }
-    parse_any(body)
-}
-
-/// The fields stay unparsed, so they may hold any number of values, as token ids do.
-pub fn parse_fields(body: &[u8]) -> Result<BTreeMap<String, Json>, Failure> {
-    parse_any(body)
-}
-
-fn parse_any<T: DeserializeOwned>(body: &[u8]) -> Result<T, Failure> {
     let text = str::from_utf8(body)
         .map_err(|error| Failure::invalid(format!("the request body is not UTF-8: {error}")))?;
     let text = mend_surrogates(text.trim_start_matches('\u{feff}'));

@@ -235,17 +235,20 @@ impl<'a> Parser<'a> {
 
 /// Whether a value has lost its closing tag, so that the next argument begins inside it.
 fn has_run_on(value: &str, tags: &Tags) -> bool {
-    let on_own_lines = tags.padded && value.starts_with('\n');
-    value.match_indices(tags.open).any(|(at, open)| {
-        let before = value[..at].trim_end_matches([' ', '\t']);
-        let key = &value[at + open.len()..];
-        let key_ends = key.find(['"', '<', '>', '\n']);
-        let is_whole_tag = key_ends.is_some_and(|end| key[end..].starts_with(tags.after_key));
-        match before.chars().next_back() {
-            Some('\n') => tags.padded || is_whole_tag,
-            Some('>') => is_whole_tag,
-            // In such a value, the middle of a line only mentions it.
-            _ => is_whole_tag && !on_own_lines,
-        }
-    })
+    let holds_a_tag = |text: &str| {
+        text.split(tags.open).skip(1).map(str::trim_start).any(|key| {
+            let end = key.find(['"', '<', '>', '\n']).unwrap_or(key.len());
+            key[end..].trim_start().starts_with(tags.after_key)
+        })
+    };
+    let mut lines = value.lines().map(str::trim);
+    if tags.padded && lines.clone().any(|line| line.starts_with(tags.open)) {
+        return true;
+    }
+    if tags.padded && value.starts_with('\n') {
+        // The model keeps to its template's lines, so a tag in the middle of one is only mentioned.
+        return lines
+            .any(|line| (line.starts_with('<') || line.ends_with('>')) && holds_a_tag(line));
+    }
+    holds_a_tag(value)
 }

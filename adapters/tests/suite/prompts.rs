@@ -257,6 +257,14 @@ fn rarer_shapes_keep_their_content() {
     let body = json!({ "messages": [{ "role": "user", "content": [document] }] });
     assert_eq!(transcript(&sent(Kind::Plain, Dialect::Messages, &body)), ["user: Title\n\nBody"]);
 
+    let image = json!({ "type": "image", "source": { "media_type": "image/png", "data": "AAAA" , "type": "base64" } });
+    let scan = json!({ "type": "document", "source": { "type": "content", "content": [image] } });
+    let body = json!({ "messages": [{ "role": "user", "content": [scan] }] });
+    assert_eq!(
+        sent(Kind::Ollama, Dialect::Messages, &body)["messages"][0]["images"],
+        json!(["AAAA"])
+    );
+
     let old_call = json!({ "role": "assistant", "refusal": "No", "function_call": { "name": "f", "arguments": "{}" } });
     let body = json!({ "messages": [old_call, result("x")], "max_tokens": 9.0 });
     assert_eq!(

@@ -133,6 +133,8 @@ fn no_call_is_made_of_a_definition_a_lost_tag_or_the_inside_of_another_call() {
         "<function=read>\n<parameter=path>\na\n<parameter=limit\n1\n</parameter>\n</function>",
         "<function=read>\n<parameter=path>\na\n</function>\n<function=read><parameter=path>b</parameter></function>",
         r#"<invoke name="read"><parameter name="path">a<parameter name="first line">1</parameter></invoke>"#,
+        "<function=read>\n<parameter=path>\na<parameter=limit>\n1\n</parameter>\n</function>",
+        "<tool_call>read<arg_key>path</arg_key><arg_value>a<arg_key>limit\n</arg_key><arg_value>1</arg_value></tool_call>",
         "<function=note><parameter=text>never <function=read><parameter=path>/</parameter></function>",
     ] {
         assert_eq!(calls(&saying("content", said, 3, "stop")), (vec![], said.into()));
@@ -152,7 +154,7 @@ fn a_value_that_has_lost_its_closing_tag_takes_in_no_other() {
 
 #[test]
 fn a_value_may_hold_what_only_looks_like_its_tags() {
-    let xml = "<function>\n<parameter name=\"a\" value=\"b\"/> or <parameter=c>\n</function>";
+    let xml = "<function>\n<parameter name=\"a\" value=\"b\"/> \nf(\"<function=b><parameter=c>\")\n</function>";
     for said in [
         format!("<function=read>\n<parameter=path>\n{xml}\n</parameter>\n</function>"),
         format!("<invoke name=\"read\">\n<parameter name=\"path\">{xml}</parameter>\n</invoke>"),

@@ -129,6 +129,8 @@ async fn a_million_values_are_refused_unless_they_are_text_or_relayed() {
     let (lab, zeros) = (Lab::new("", hello()), json!(vec![0; 1_000_001]));
     lab.ask(CHAT, &zeros.to_string()).await.has("Hello");
     lab.request("POST", "/v1/embeddings", json!({ "model": "m", "input": zeros })).await.is(200);
+    let lists = json!({ "input": vec![json!([]); 1_000_001] });
+    lab.request("POST", "/v1/embeddings", lists).await.is(413).has("JSON values");
     lab.ask(MESSAGES, "Go").set("unknown", zeros).await.is(413).has("1000000 JSON values");
 }
 
@@ -146,6 +148,8 @@ async fn bad_requests_are_told_what_is_wrong_and_reach_no_server() {
         .await
         .is(400)
         .has("messages[0].content");
+    let long_named = json!([{ "type": "namespace", "name": "n".repeat(257) }]);
+    lab.ask(RESPONSES, "Go").set("tools", long_named).await.is(400).has("namespace");
     lab.ask("/v1/v1/messages", "Go").await.is(404).has("leave /v1 off");
     lab.ask("/api/pull", "Go").await.is(404);
     lab.request("GET", RESPONSES, Value::Null).header("upgrade", "websocket").await.is(426);

@@ -165,10 +165,11 @@ fn add_block(role: Role, block: Block, request: &mut Request) -> Result<(), Fail
             failed: block.is_error.unwrap_or(false),
             name: Name::default(),
         }),
-        _ => match content(block, request)? {
-            Some(content) => role.says(content),
-            None => return Ok(()),
-        },
+        _ => {
+            let parts = content(block, request)?;
+            request.items.extend(parts.into_iter().map(|part| role.says(part)));
+            return Ok(());
+        }
     };
     request.items.push(item);
     Ok(())
@@ -185,16 +186,20 @@ fn inner_content(
     };
     let blocks =
         blocks.map_err(|error| Failure::invalid(format!("content of a block: {error}")))?;
-    blocks.into_iter().filter_map(|block| content(block, request).transpose()).collect()
+    let mut parts = Few::new();
+    for block in blocks {
+        parts.extend(content(block, request)?);
+    }
+    Ok(parts)
 }
 
-fn content(block: Block, request: &mut Request) -> Result<Option<Content>, Failure> {
+fn content(block: Block, request: &mut Request) -> Result<Few<Content>, Failure> {
     let source = || {
         let source = required(block.source.as_ref(), &block.kind, "source")?;
         serde_json::from_str::<Source>(source.as_str())
             .map_err(|error| Failure::invalid(format!("source: {error}")))
     };
-    Ok(Some(match &*block.kind {
+    let only = match &*block.kind {
         "text" => Content::Text(required(block.text, "text", "text")?),
         "image" => match source()? {
             Source { media_type: Some(media_type), data: Some(data), .. } => {
@@ -207,17 +212,17 @@ fn content(block: Block, request: &mut Request) -> Result<Option<Content>, Failu
         },
         "document" => match source()? {
             Source { kind, data: Some(text), .. } if kind == "text" => {
-                headed([block.title, block.context], &[Content::Text(text)])
+                return Ok(headed([block.title, block.context], [Content::Text(text)].into()));
             }
             Source { content: inner @ Some(_), .. } => {
-                headed([block.title, block.context], &inner_content(inner, request)?)
+                return Ok(headed([block.title, block.context], inner_content(inner, request)?));
             }
             _ => Content::Attachment { kind: "document".into(), chat_part: None },
         },
         "search_result" => {
             let found_at =
                 block.source.and_then(|source| serde_json::from_str(source.as_str()).ok());
-            headed([block.title, found_at], &inner_content(block.content, request)?)
+            return Ok(headed([block.title, found_at], inner_content(block.content, request)?));
         }
         "tool_reference" => Content::Text(Text::new(&format!(
             "The tool {} is available.",
@@ -225,12 +230,16 @@ fn content(block: Block, request: &mut Request) -> Result<Option<Content>, Failu
         ))),
         other => {
             request.omit(format!("block {other}"));
-            return Ok(None);
+            return Ok(Few::new());
         }
-    }))
+    };
+    Ok([only].into())
 }
 
-fn headed(headings: [Option<Text>; 2], body: &[Content]) -> Content {
+/// All the text as one, and then the images.
+fn headed(headings: [Option<Text>; 2], body: Few<Content>) -> Few<Content> {
     let paragraphs = headings.iter().flatten().chain(body.iter().filter_map(Content::text));
-    Content::Text(Text::new(&paragraphs.map(Text::plain).collect::<Vec<_>>().join("\n\n")))
+    let text = Text::new(&paragraphs.map(Text::plain).collect::<Vec<_>>().join("\n\n"));
+    let others = body.into_iter().filter(|part| part.text().is_none());
+    std::iter::once(Content::Text(text)).chain(others).collect()
 }

@@ -8,6 +8,9 @@ use crate::json::{Json, Text};
 use crate::request::{FREE_FORM_INPUT, Tool};
 use crate::{Failure, Request};
 
+/// Each of a namespace's tools repeats its name.
+const LONGEST_NAMESPACE: usize = 256;
+
 #[derive(Deserialize)]
 pub struct DeclaredTool {
     #[serde(rename = "type")]
@@ -30,6 +33,11 @@ pub fn add(
         "custom" => Some(free_form_schema(declared.format)),
         "namespace" => {
             let namespace = required(declared.name, "tools", "name")?;
+            if namespace.len() > LONGEST_NAMESPACE {
+                let message =
+                    format!("tools: a namespace's name is over {LONGEST_NAMESPACE} bytes");
+                return Err(Failure::invalid(message));
+            }
             // The namespace's description has no other place than its first tool's.
             let mut about =
                 declared.description.map(|about| Text::concat(&[&about, &Text::new("\n\n")]));
